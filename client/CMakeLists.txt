@@ -14,6 +14,7 @@ add_library(
   cli/short_form.cc
   cli/terminal.cc)
 target_link_libraries(shardplan_cli PUBLIC shardplan::client absl::cleanup)
+target_precompile_headers(shardplan_cli REUSE_FROM shardplan_core)
 
 add_executable(shardplan cli/main.cc)
 target_link_libraries(shardplan PRIVATE shardplan_cli absl::log_initialize)

@@ -7,5 +7,6 @@ target_link_libraries(
   shardplan_core
   PUBLIC shardplan_proto absl::check absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
          absl::status absl::status_macros absl::statusor absl::str_format absl::strings)
+target_precompile_headers(shardplan_core PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 set_source_files_properties(base/version.cc PROPERTIES COMPILE_DEFINITIONS
                                                        SHARDPLAN_VERSION="${PROJECT_VERSION}")

@@ -5,6 +5,16 @@ include(GoogleTest)
 file(GLOB sources CONFIGURE_DEPENDS testing/*.cc)
 add_library(shardplan_testing STATIC ${sources})
 target_link_libraries(shardplan_testing PUBLIC shardplan_core)
+target_precompile_headers(shardplan_testing REUSE_FROM shardplan_core)
+
+# Runs the real programs, for tests and benchmarks.
+file(GLOB sources CONFIGURE_DEPENDS processes/*.cc)
+add_library(shardplan_processes STATIC ${sources})
+target_include_directories(shardplan_processes PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(shardplan_processes PUBLIC absl::check absl::strings)
+target_compile_definitions(shardplan_processes
+                           PUBLIC SHARDPLAN_SERVER="$<TARGET_FILE:shardplan-server>")
+add_dependencies(shardplan_processes shardplan-server)
 
 add_subdirectory(benchmarks)
 add_subdirectory(fit)
@@ -12,14 +22,31 @@ add_subdirectory(fit)
 # Tests spend their time in the library, so their own code is compiled for a quick build.
 add_compile_options(-Og)
 
+add_library(shardplan_test_main STATIC main.cc)
+target_link_libraries(shardplan_test_main PUBLIC shardplan_testing GTest::gmock)
+target_compile_definitions(shardplan_test_main PUBLIC SHARDPLAN_TEST)
+target_precompile_headers(shardplan_test_main PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
+
+# Builds the sources under tests/AREA into the program AREA_test. Further arguments are libraries.
+function(add_test_program area)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${area}/*.cc)
+  add_executable(${area}_test ${sources})
+  target_link_libraries(${area}_test PRIVATE shardplan_test_main ${ARGN})
+  target_precompile_headers(${area}_test REUSE_FROM shardplan_test_main)
+  gtest_discover_tests(${area}_test DISCOVERY_MODE PRE_TEST)
+endfunction()
+
 # One test program for each folder of core/.
 foreach(area IN ITEMS autotune cost hardware model partition redistribute)
-  file(GLOB sources CONFIGURE_DEPENDS ${area}/*.cc)
-  add_executable(${area}_test ${sources})
-  target_link_libraries(${area}_test PRIVATE shardplan_testing GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${area}_test DISCOVERY_MODE PRE_TEST)
+  add_test_program(${area})
 endforeach()
 
-add_subdirectory(client)
-add_subdirectory(end_to_end)
-add_subdirectory(server)
+add_test_program(client shardplan_cli)
+add_test_program(server shardplan_server shardplan::client)
+
+find_program(GRPCURL grpcurl REQUIRED)
+add_test_program(end_to_end shardplan_processes shardplan_cli)
+target_compile_definitions(
+  end_to_end_test PRIVATE GRPCURL="${GRPCURL}" SHARDPLAN_CLI="$<TARGET_FILE:shardplan>"
+                          SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+add_dependencies(end_to_end_test shardplan)

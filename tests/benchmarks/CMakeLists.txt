@@ -5,4 +5,5 @@ add_executable(shardplan-bench ${sources})
 target_link_libraries(shardplan-bench PRIVATE shardplan_cli shardplan_processes shardplan_testing
                                               absl::flags absl::flags_parse benchmark::benchmark)
 target_compile_definitions(shardplan-bench PRIVATE SHARDPLAN_CLI="$<TARGET_FILE:shardplan>")
+target_precompile_headers(shardplan-bench REUSE_FROM shardplan_core)
 add_dependencies(shardplan-bench shardplan)

@@ -18,8 +18,8 @@
 #include "google/protobuf/struct.pb.h"
 #include "tests/benchmarks/placement_files.h"
 #include "tests/benchmarks/registry.h"
-#include "tests/end_to_end/process.h"
-#include "tests/end_to_end/server_process.h"
+#include "tests/processes/process.h"
+#include "tests/processes/server_process.h"
 
 ABSL_FLAG(std::string, placement_files, "", "A folder of the paper's workload files (*.json).");
 ABSL_FLAG(std::string, placement_solver, "", "The paper's throughput solver, compiled.");

@@ -4,8 +4,8 @@
 #include "client/cli/json.h"
 #include "client/planner_client.h"
 #include "core/planner.h"
-#include "tests/end_to_end/process.h"
-#include "tests/end_to_end/server_process.h"
+#include "tests/processes/process.h"
+#include "tests/processes/server_process.h"
 
 namespace shardplan {
 namespace {

@@ -9,7 +9,7 @@
 #include "client/planner_client.h"
 #include "core/planner.h"
 #include "tests/benchmarks/registry.h"
-#include "tests/end_to_end/server_process.h"
+#include "tests/processes/server_process.h"
 #include "tests/testing/moves.h"
 
 namespace shardplan {

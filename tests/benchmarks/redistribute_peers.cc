@@ -16,7 +16,7 @@
 #include "core/planner.h"
 #include "google/protobuf/struct.pb.h"
 #include "tests/benchmarks/registry.h"
-#include "tests/end_to_end/server_process.h"
+#include "tests/processes/server_process.h"
 #include "tests/testing/moves.h"
 
 ABSL_FLAG(std::string, redistribute_cases, "",

@@ -10,9 +10,9 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "shardplan/v1/partition.pb.h"
-#include "tests/end_to_end/process.h"
 #include "tests/end_to_end/requests.h"
-#include "tests/end_to_end/server_process.h"
+#include "tests/processes/process.h"
+#include "tests/processes/server_process.h"
 
 namespace shardplan {
 namespace {

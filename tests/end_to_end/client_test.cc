@@ -7,7 +7,7 @@
 #include "core/planner.h"
 #include "gtest/gtest.h"
 #include "tests/end_to_end/requests.h"
-#include "tests/end_to_end/server_process.h"
+#include "tests/processes/server_process.h"
 
 namespace shardplan {
 namespace {

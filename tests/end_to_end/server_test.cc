@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tests/end_to_end/process.h"
 #include "tests/end_to_end/requests.h"
-#include "tests/end_to_end/server_process.h"
+#include "tests/processes/process.h"
+#include "tests/processes/server_process.h"
 
 namespace shardplan {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/end_to_end/server_process.h"
+#include "tests/processes/server_process.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

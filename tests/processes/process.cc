@@ -1,4 +1,4 @@
-#include "tests/end_to_end/process.h"
+#include "tests/processes/process.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

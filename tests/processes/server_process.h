@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "tests/end_to_end/process.h"
+#include "tests/processes/process.h"
 
 namespace shardplan {
 
