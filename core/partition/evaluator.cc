@@ -211,6 +211,8 @@ std::optional<Score> Split::ScoreOn(const Placement& placement) {
       const double optimizer =
           workload.OptimizerSeconds(trained, problem_.cluster.TypeOf(device).processor);
       Raise(part.compute_seconds, compute);
+      Raise(part.backward_seconds,
+            load.backward_seconds + (part.recomputes ? load.recompute_seconds : 0));
       Raise(part.transfer_seconds, transfers[id]);
       Raise(part.synchronization_seconds, synchronization);
       Raise(part.optimizer_seconds, optimizer);

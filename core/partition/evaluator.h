@@ -27,6 +27,7 @@ struct Plan {
 struct PartScore {
   bool recomputes = false;
   double compute_seconds = 0;
+  double backward_seconds = 0;  // With recomputation.
   double transfer_seconds = 0;
   double synchronization_seconds = 0;
   double optimizer_seconds = 0;

@@ -36,6 +36,7 @@ void DescribeParts(const Graph& graph, const Solution& solution, v1::PartitionRe
     for (const DeviceId device : solution.placement[id]) part.add_devices(device.value());
     part.set_recompute(score.recomputes ? v1::FULL : v1::NONE);
     part.set_compute_seconds(score.compute_seconds);
+    part.set_backward_seconds(score.backward_seconds);
     part.set_transfer_seconds(score.transfer_seconds);
     part.set_synchronization_seconds(score.synchronization_seconds);
     part.set_optimizer_seconds(score.optimizer_seconds);
