@@ -8,9 +8,9 @@
 #include "core/cost/memory.h"
 #include "core/model/transformer.h"
 #include "core/partition/dot.h"
-#include "core/partition/pipeline/throughput.h"
 #include "core/partition/problem.h"
 #include "core/partition/response.h"
+#include "core/partition/solve.h"
 #include "core/redistribute/problem.h"
 #include "core/redistribute/response.h"
 #include "core/redistribute/solver.h"
@@ -45,7 +45,7 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
   ABSL_ASSIGN_OR_RETURN(const Problem problem,
                         ReadProblem(request, graph, assumptions, cancellation));
   MemoryReplay replay(problem.graph, problem.workload);
-  ABSL_ASSIGN_OR_RETURN(const Solution solution, MaximizeThroughput(problem, replay, cancellation));
+  ABSL_ASSIGN_OR_RETURN(const Solution solution, Solve(problem, replay, cancellation));
   ABSL_ASSIGN_OR_RETURN(v1::PartitionResponse response,
                         DescribeSolution(request, problem, solution, assumptions));
   if (request.include_dot()) response.set_dot(DrawParts(graph.name(), response));

@@ -14,7 +14,7 @@ namespace shardplan {
 
 // Some nodes on one device, and the activations that enter and leave them.
 struct PartView {
-  std::span<const NodeId> nodes;  // Ascending, which is the order that they run in.
+  std::span<const NodeId> nodes;  // In the order that they run in.
   std::span<const TensorId> received;
   std::span<const TensorId> sent;
 };

@@ -19,14 +19,15 @@ namespace {
 class NodePricer {
  public:
   NodePricer(const Graph& graph, const Cluster& cluster, DeviceTypeId type, bool training,
-             double accumulated_bytes)
+             double accumulated_bytes, bool needs_times)
       : graph_(graph),
         cluster_(cluster),
         type_(type),
         processor_(cluster.types[type].processor),
         in_catalog_(FindInCatalog(processor_.kind) != nullptr),
         training_(training),
-        accumulated_bytes_(accumulated_bytes) {}
+        accumulated_bytes_(accumulated_bytes),
+        needs_times_(needs_times) {}
 
   absl::StatusOr<NodeCost> Price(NodeId id) {
     const Node& node = graph_.nodes[id];
@@ -75,6 +76,8 @@ class NodePricer {
     const Work forward = ForwardWork(graph_, id);
     const bool lacks_flops = forward.flops > 0 && processor_.flops.per_second == 0;
     if (lacks_flops || (forward.bytes > 0 && processor_.memory_bandwidth.per_second == 0)) {
+      cost.is_untimed = true;
+      if (!needs_times_) return cost;
       return cluster_.MissingFigure(
           type_, lacks_flops ? "flops_per_second" : "memory_bytes_per_second",
           absl::StrCat("for node ", Quoted(graph_.nodes[id].name), ", which has no profile"));
@@ -103,15 +106,27 @@ class NodePricer {
   const bool in_catalog_;
   const bool training_;
   const double accumulated_bytes_;
+  const bool needs_times_;
   absl::flat_hash_map<std::string_view, bool> own_kinds_;
 };
 
 }  // namespace
 
+double DeferrableSeconds(const Graph& graph, const NodeCosts& costs,
+                         std::span<const NodeId> nodes) {
+  const auto trains = [&](TensorId weight) { return graph.tensors[weight].has_gradient; };
+  double seconds = 0;
+  for (const NodeId node : nodes) {
+    if (std::ranges::any_of(graph.weights[node], trains))
+      seconds += costs[node].backward_seconds / 2;
+  }
+  return seconds;
+}
+
 absl::StatusOr<NodeCosts> PriceNodes(const Graph& graph, const Cluster& cluster, DeviceTypeId type,
                                      bool training, const Cancellation& cancellation,
-                                     double accumulated_bytes) {
-  NodePricer pricer(graph, cluster, type, training, accumulated_bytes);
+                                     double accumulated_bytes, bool needs_times) {
+  NodePricer pricer(graph, cluster, type, training, accumulated_bytes, needs_times);
   NodeCosts costs(graph.nodes.size());
   for (const NodeId node : graph.nodes.ids()) {
     if (cancellation.cancelled()) return absl::CancelledError();

@@ -1,6 +1,8 @@
 // What each node of a graph costs on one processor: its profile if it has one, else an estimate.
 #pragma once
 
+#include <span>
+
 #include "absl/status/statusor.h"
 #include "core/base/cancellation.h"
 #include "core/base/index.h"
@@ -15,6 +17,7 @@ struct NodeCost {
   double stated_bytes = 0;      // What its profile says that it holds.
   bool memory_is_stated = false;
   bool is_estimate = false;  // Of its time.
+  bool is_untimed = false;   // A figure for the estimate is missing, so its times are 0.
   bool supported = false;    // If not, the rest is zero.
 
   double seconds() const { return forward_seconds + backward_seconds; }
@@ -22,10 +25,15 @@ struct NodeCost {
 
 using NodeCosts = Table<NodeId, NodeCost>;
 
-// INVALID_ARGUMENT if an estimate needs a figure that the device type lacks. Where a step
-// adds up several micro-batches, `accumulated_bytes` is the size of a parameter's summed gradient.
+// What the weights' gradients take: half the backward pass of each node that reads a trained
+// weight.
+double DeferrableSeconds(const Graph& graph, const NodeCosts& costs, std::span<const NodeId> nodes);
+
+// With `needs_times`, INVALID_ARGUMENT if an estimate needs a figure that the type lacks. Where a
+// step adds up several micro-batches, `accumulated_bytes` is the size of a parameter's summed
+// gradient.
 absl::StatusOr<NodeCosts> PriceNodes(const Graph& graph, const Cluster& cluster, DeviceTypeId type,
                                      bool training, const Cancellation& cancellation = {},
-                                     double accumulated_bytes = 0);
+                                     double accumulated_bytes = 0, bool needs_times = true);
 
 }  // namespace shardplan

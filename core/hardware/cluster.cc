@@ -19,6 +19,8 @@ namespace shardplan {
 namespace {
 
 constexpr double kDefaultHeadroom = 0.08;
+constexpr double kDefaultParallelShare = 0.9;
+constexpr int kMaxCores = 1024;
 // The share of a catalog link's peak that a large message reaches.
 constexpr double kLinkEfficiency = 0.8;
 // With these, no time that a request can ask about overflows a double.
@@ -149,6 +151,11 @@ class InventoryReader {
     if (device.has_link()) {
       ABSL_ASSIGN_OR_RETURN(type.link, ReadLink(device.link(), field + ".link"));
     }
+    ABSL_RETURN_IF_ERROR(CheckRange(field + ".cores", device.cores(), 0, kMaxCores));
+    type.cores = device.cores();
+    type.parallel_share =
+        device.has_parallel_share() ? device.parallel_share() : kDefaultParallelShare;
+    ABSL_RETURN_IF_ERROR(CheckRange(field + ".parallel_share", type.parallel_share, 0, 1));
     return type;
   }
 

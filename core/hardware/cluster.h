@@ -59,6 +59,8 @@ struct DeviceType {
   std::optional<int64_t> memory_bytes;  // What a plan may use.
   std::optional<Link> link;             // Inside its host.
   Link network;                         // Its share of its host's link. Free if there is one host.
+  int cores = 0;                        // Of a CPU that may run several parts at once.
+  double parallel_share = 0;            // Of an operator's time on one core.
 
   auto operator<=>(const DeviceType&) const = default;
 };

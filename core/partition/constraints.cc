@@ -78,12 +78,17 @@ absl::Status TieWholeModules(const v1::PartitionRequest& request, const Graph& g
   return absl::OkStatus();
 }
 
-void TieLabelsAndFixedParts(const Problem& problem, Ties& ties) {
+void TieLabelsAndFixedParts(Problem& problem, Ties& ties) {
   absl::flat_hash_map<std::string_view, NodeId> first_by_label;
   Table<FixedId, NodeId> first_by_part(problem.fixed_parts.size());
   for (const NodeId node : problem.graph.nodes.ids()) {
     const std::string& label = problem.graph.nodes[node].source->colocation();
-    if (!label.empty()) ties.Join(first_by_label[label], node);
+    if (!label.empty() && !problem.SharesDevices()) {
+      ties.Join(first_by_label[label], node);
+    } else if (!label.empty()) {
+      const NodeId first = first_by_label.try_emplace(label, node).first->second;
+      if (first != node) problem.colocated.emplace_back(first, node);
+    }
     if (const FixedId fixed = problem.fixed_of[node]; fixed.valid()) {
       ties.Join(first_by_part[fixed], node);
     }
@@ -132,6 +137,18 @@ int32_t FindComponents(const Units& groups, const std::vector<UnitId>& roots,
     }
   }
   return count;
+}
+
+std::vector<UnitId> InOrder(const Units& groups) {
+  std::vector<UnitId> all;
+  for (const UnitId group : groups.ids()) all.push_back(group);
+  return all;
+}
+
+Units WithoutCycles(const Graph& graph, const Units& groups, const std::vector<UnitId>& roots) {
+  Table<UnitId, UnitId> components(groups.size());
+  const int32_t count = FindComponents(groups, roots, components);
+  return GroupUnits(graph, groups, components, count);
 }
 
 // Describes, edge by edge, a shortest path from one group to another that it reaches.
@@ -201,17 +218,32 @@ absl::Status ReadConstraints(const v1::PartitionRequest& request, Problem& probl
     problem.units = std::move(groups);
     return absl::OkStatus();
   }
-  std::vector<UnitId> roots;
-  for (const UnitId group : groups.ids()) roots.push_back(group);
+  std::vector<UnitId> roots = InOrder(groups);
   if (is_whole_split) {
     std::ranges::stable_sort(
         roots, {}, [&](UnitId group) { return problem.fixed_of[groups.nodes[group][0]]; });
   }
-  Table<UnitId, UnitId> components(groups.size());
-  const int32_t count = FindComponents(groups, roots, components);
-  problem.units = GroupUnits(graph, groups, components, count);
+  problem.units = WithoutCycles(graph, groups, roots);
   if (is_whole_split) problem.units.Chain();
   return CheckFixedPartsAreApart(problem, groups);
+}
+
+std::optional<Problem> WithOnePartOnEachDevice(const Problem& shared) {
+  std::optional<Problem> problem = shared;
+  problem->max_parts_per_device = 1;
+  if (shared.RunsInRounds()) problem->schedule = PipelineSchedule::kOneFOneB;
+  if (shared.colocated.empty()) return problem;
+  problem->colocated.clear();
+  Ties ties(shared.graph);
+  for (const UnitId unit : shared.units.ids()) {
+    NodeId first;
+    for (const NodeId node : shared.units.nodes[unit]) ties.Join(first, node);
+  }
+  for (auto [first, node] : shared.colocated) ties.Join(first, node);
+  const Units groups = ties.Groups();
+  problem->units = WithoutCycles(shared.graph, groups, InOrder(groups));
+  if (!CheckFixedPartsAreApart(*problem, groups).ok()) return std::nullopt;
+  return problem;
 }
 
 }  // namespace shardplan

@@ -1,8 +1,12 @@
 // The one judge of plans. Searches only propose; every figure in a response comes from here.
+//
+// split.cc finds what follows from the parts alone, evaluator.cc checks a placement,
+// evaluator_memory.cc fills its devices, and evaluator_time.cc times it.
 #pragma once
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -15,12 +19,16 @@ namespace shardplan {
 
 using PartId = Index<struct PartTag>;
 
-// For each part, its replicas' devices.
+// For each part, its replicas' devices. Parts that share a device have the same list.
 using Placement = Table<PartId, std::vector<DeviceId>>;
+
+// For each part, the cores of its device that it runs on. 0, or an empty table: all of them.
+using Threads = Table<PartId, int>;
 
 struct Plan {
   Table<NodeId, PartId> part_of;
   Placement placement;
+  Threads threads = {};
 };
 
 // With unlike replicas, each figure is the worst one's.
@@ -31,7 +39,9 @@ struct PartScore {
   double transfer_seconds = 0;
   double synchronization_seconds = 0;
   double optimizer_seconds = 0;
-  // Of the replica with the least room.
+  double start_seconds = 0;  // Under the latency goal, as is `threads`.
+  int threads = 0;
+  // Of the replica with the least room, with every part that it holds.
   Footprint footprint;
   int in_flight = 1;
   double capacity = 0;
@@ -43,6 +53,7 @@ struct Score {
   Table<PartId, PartScore> parts;
   double objective = 0;
   double bottleneck_seconds = 0;
+  int devices = 0;  // Of the first replica.
   bool fits = true;
 };
 
@@ -60,11 +71,13 @@ class Split {
         MemoryReplay& replay);
 
   // Null if the plan breaks any rule of the request but memory; for that, see `Score::fits`.
-  // After the first call, costs O(replicas x (parts + crossings)).
-  std::optional<Score> ScoreOn(const Placement& placement);
+  // With one part on each device, calls after the first cost O(replicas x (parts + crossings)).
+  std::optional<Score> ScoreOn(const Placement& placement, const Threads& threads = {});
 
   const Lists<PartId, NodeId>& nodes() const { return nodes_; }
   const std::vector<Crossing>& crossings() const { return crossings_; }
+  // Each tensor once for every other part that reads it.
+  double cut_bytes() const { return cut_bytes_; }
 
  private:
   struct TiedWeight {
@@ -86,23 +99,52 @@ class Split {
     std::vector<TensorId> received;
     std::vector<TensorId> sent;
   };
+  // A valid placement, and which of its parts share devices.
+  struct Layout {
+    const Placement& placement;
+    Table<PartId, PartId> leaders = {};  // The first part on the same devices.
+    Lists<PartId, PartId> tenants = {};  // For a leader, the parts on its devices.
+    int leader_count = 0;
+    bool even = true;  // Every part has as many replicas.
+    int most_replicas = 0;
+    std::optional<Pipelining> rounds = {};  // Where the schedule is replayed pass by pass.
+  };
 
   bool CheckStructure(const Table<NodeId, PartId>& part_of);
   void FindCrossings(const Table<NodeId, PartId>& part_of);
   void FindWeights();
-  bool CheckPlacement(const Placement& placement);
   Load& LoadOn(PartId part, DeviceId device);
-  void ScoreMemory(PartId part, const std::vector<DeviceId>& devices, PartScore& score);
-  void AddReplicaTraffic(const Placement& placement, int replica, Table<PartId, double>& transfers,
-                         Table<PartId, double>& ties) const;
+  const Crossing& CrossingOf(TensorId tensor) const;
+
+  bool CheckDevices(Layout& layout);
+  bool CheckSharing(Layout& layout) const;
+  bool CheckThreads(const Placement& placement, const Threads& threads, Score& score) const;
+
+  bool ScoreMemory(const Layout& layout, Score& score);
+  void FillDevices(const Layout& layout, PartId leader, PartScore& score);
+  const Footprint& OwnFootprint(PartId part, DeviceId device, bool recompute);
+  Footprint JointFootprint(const Layout& layout, PartId leader, DeviceId device,
+                           const PartScore& score);
+  void AddConcurrentMemory(const Layout& layout, Score& score);
+
+  void ScoreParts(const Layout& layout, Score& score, Table<PartId, double>& seconds,
+                  double& finish_seconds);
+  void AddReplicaTraffic(const Layout& layout, const Table<PartId, int>& hosts, int replica,
+                         Table<PartId, double>& transfers, Table<PartId, double>& ties) const;
+  double PipelineSeconds(const Layout& layout, const Score& score,
+                         const Table<PartId, double>& seconds) const;
+  double Schedule(const Layout& layout, Score& score) const;
 
   const Problem& problem_;
   MemoryReplay& replay_;
+  std::vector<MemoryReplay> variant_replays_;
   Lists<PartId, NodeId> nodes_;
   Table<PartId, Contents> contents_;
   std::vector<Crossing> crossings_;
   std::vector<TiedWeight> tied_weights_;
+  std::vector<std::pair<PartId, PartId>> colocated_;
   absl::flat_hash_map<std::pair<int32_t, int32_t>, Load> loads_;
+  double cut_bytes_ = 0;
   bool valid_ = false;
 };
 
@@ -112,6 +154,7 @@ struct Solution {
   Placement placement;
   Score score;
   double lower_bound = 0;
+  int devices_lower_bound = 0;  // Under the fit goal.
 };
 
 }  // namespace shardplan

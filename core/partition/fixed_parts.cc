@@ -23,32 +23,39 @@ absl::Status Claim(FixedId& owner, FixedId claimant, std::string_view field,
   return absl::OkStatus();
 }
 
-absl::Status ReadDevices(const v1::Part& proto, FixedId id, Table<DeviceId, bool>& taken,
+// `owners` has the first part that lists each device.
+absl::Status ReadDevices(const v1::Part& proto, FixedId id, Table<DeviceId, FixedId>& owners,
                          Problem& problem) {
   const std::string field = FixedField(id) + ".devices";
+  std::vector<DeviceId>& devices = problem.fixed_parts[id].devices;
   for (const int number : proto.devices()) {
-    ABSL_RETURN_IF_ERROR(CheckRange(field, number, 0, taken.size() - 1));
-    const DeviceId device(number);
-    if (!problem.cluster.devices[device].available) {
+    ABSL_RETURN_IF_ERROR(CheckRange(field, number, 0, owners.size() - 1));
+    devices.emplace_back(number);
+    if (!problem.cluster.devices[devices.back()].available) {
       return InvalidField(field, absl::StrCat("device ", number, " is in unavailable_devices"));
     }
-    if (taken[device]) {
-      return InvalidField(field, absl::StrCat("device ", number, " is listed twice"));
-    }
-    taken[device] = true;
-    problem.fixed_parts[id].devices.push_back(device);
   }
-  if (proto.devices().empty()) return absl::OkStatus();
+  if (devices.empty()) return absl::OkStatus();
+  if (const FixedId other = owners[devices[0]]; other.valid() && problem.SharesDevices()) {
+    if (problem.fixed_parts[other].devices == devices) return absl::OkStatus();
+    return InvalidField(field, absl::StrCat("shares a device with ", FixedField(other),
+                                            ", so both must list the same devices in one order"));
+  }
+  for (const DeviceId device : devices) {
+    if (std::exchange(owners[device], id).valid()) {
+      return InvalidField(field, absl::StrCat("device ", device.value(), " is listed twice"));
+    }
+  }
   if (problem.replicas != 0 && problem.replicas != proto.devices_size()) {
     return InvalidField(field, absl::StrCat("has ", proto.devices_size(),
-                                            " devices, but throughput.replication or an earlier "
+                                            " devices, but the goal or an earlier "
                                             "part gives every part ",
                                             problem.replicas));
   }
   if (problem.workload.training && proto.devices_size() > problem.workload.micro_batches) {
     return InvalidField(field, "has more replicas than training.micro_batches can feed");
   }
-  problem.replicas = proto.devices_size();
+  if (!problem.replicates_per_part) problem.replicas = proto.devices_size();
   return absl::OkStatus();
 }
 
@@ -144,13 +151,18 @@ absl::Status ReadFixedParts(const v1::PartitionRequest& request, ModuleMatcher& 
                         absl::StrCat("has ", request.fixed_parts_size(),
                                      " parts, but throughput.parts is ", problem.parts));
   }
-  Table<DeviceId, bool> taken(problem.cluster.devices.size());
+  Table<DeviceId, FixedId> owners(problem.cluster.devices.size());
   for (const v1::Part& proto : request.fixed_parts()) {
     const FixedId id = problem.fixed_parts.Add({});
     if (proto.nodes().empty() && proto.modules().empty()) {
       return InvalidField(FixedField(id), "is empty; give its nodes or its modules");
     }
-    ABSL_RETURN_IF_ERROR(ReadDevices(proto, id, taken, problem));
+    ABSL_RETURN_IF_ERROR(ReadDevices(proto, id, owners, problem));
+    if (problem.goal == Goal::kLatency && !proto.devices().empty()) {
+      const int cores = problem.cluster.TypeOf(DeviceId(proto.devices(0))).cores;
+      ABSL_RETURN_IF_ERROR(CheckRange(FixedField(id) + ".threads", proto.threads(), 0, cores));
+      problem.fixed_parts[id].threads = proto.threads();
+    }
     ABSL_ASSIGN_OR_RETURN(
         const RecomputePolicy policy,
         ReadRecompute(proto.recompute(), FixedField(id) + ".recompute", problem.recompute));

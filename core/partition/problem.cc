@@ -13,6 +13,8 @@
 #include "core/cost/optimizer.h"
 #include "core/partition/constraints.h"
 #include "core/partition/fixed_parts.h"
+#include "core/partition/goal.h"
+#include "core/partition/variants.h"
 
 namespace shardplan {
 namespace {
@@ -41,31 +43,13 @@ absl::Status ReadTraining(const v1::PartitionRequest& request, int device_count,
     return InvalidField("training.micro_batch_size",
                         "applies only to a transformer; a graph's shapes already hold it");
   }
-  if (training.schedule() < v1::SCHEDULE_UNSPECIFIED || training.schedule() > v1::ONE_F_ONE_B) {
-    return InvalidField("training.schedule", "must be GPIPE or ONE_F_ONE_B");
-  }
-  workload.gpipe = training.schedule() == v1::GPIPE;
-  if (training.schedule() == v1::SCHEDULE_UNSPECIFIED) {
-    assumptions.emplace_back("The schedule is 1F1B.");
-  }
   ABSL_ASSIGN_OR_RETURN(problem.recompute, ReadRecompute(training.recompute(), "training.recompute",
                                                          RecomputePolicy::kIfNeeded));
 
   return ReadOptimizer(training.optimizer(), "training.optimizer", workload, assumptions);
 }
 
-absl::Status ReadGoal(const v1::Throughput& goal, Problem& problem) {
-  ABSL_RETURN_IF_ERROR(CheckRange("throughput.parts", goal.parts(), 0, kMaxParts));
-  if (!v1::Throughput::Replication_IsValid(goal.replication())) {
-    return InvalidField("throughput.replication", "must be NONE or WHOLE_PIPELINE");
-  }
-  problem.parts = goal.parts();
-  problem.replicas = goal.replication() == v1::Throughput::NONE ? 1 : 0;
-  return absl::OkStatus();
-}
-
-absl::Status PriceOnEachProcessor(const std::vector<DeviceId>& available, Problem& problem,
-                                  const Cancellation& cancellation) {
+absl::Status FindProcessors(const std::vector<DeviceId>& available, Problem& problem) {
   const Cluster& cluster = problem.cluster;
   std::set<DeviceTypeId> types;
   for (const DeviceId device : available) types.insert(cluster.devices[device].type);
@@ -84,13 +68,6 @@ absl::Status PriceOnEachProcessor(const std::vector<DeviceId>& available, Proble
     return LimitExceeded("inventory.hosts",
                          absl::StrCat("has ", ids.size(), " devices that differ in kind, speed or ",
                                       "operators; the limit for this graph is ", limit));
-  }
-  for (const DeviceTypeId type : types) {
-    if (problem.processor_of[type].value() < problem.costs.size()) continue;
-    ABSL_ASSIGN_OR_RETURN(NodeCosts costs,
-                          PriceNodes(problem.graph, cluster, type, problem.workload.training,
-                                     cancellation, problem.workload.AccumulatedBytes()));
-    problem.costs.Add(std::move(costs));
   }
   return absl::OkStatus();
 }
@@ -111,6 +88,7 @@ bool MayCommunicate(const Problem& problem) {
 }
 
 absl::Status RequireLinks(const std::vector<DeviceId>& available, const Problem& problem) {
+  if (problem.goal == Goal::kFit) return absl::OkStatus();
   const Cluster& cluster = problem.cluster;
   for (size_t index = 1; index < available.size(); ++index) {
     const Device& previous = cluster.devices[available[index - 1]];
@@ -137,6 +115,16 @@ void NoteEstimates(const Problem& problem, std::vector<std::string>& assumptions
       notes.insert(absl::StrCat("On ", Quoted(processor.kind), ", the times of ", estimates, " of ",
                                 graph.nodes.size(), " nodes are estimated, not measured."));
     }
+    if (std::ranges::any_of(problem.costs[problem.processor_of[type]], &NodeCost::is_untimed)) {
+      notes.insert(
+          absl::StrCat("On ", Quoted(processor.kind),
+                       ", nodes without a profile count as taking no time: it has no rates."));
+    }
+    if (const DeviceType& device = problem.cluster.types[type];
+        problem.goal == Goal::kLatency && device.cores > 1) {
+      notes.insert(absl::StrFormat("On %s, %g%% of an operator's time divides among its threads.",
+                                   Quoted(processor.kind), 100 * device.parallel_share));
+    }
     if (problem.workload.training && processor.memory_bandwidth.per_second == 0) {
       notes.insert(absl::StrCat("The optimizer's time is left out on ", Quoted(processor.kind),
                                 ", which has no memory_bytes_per_second."));
@@ -151,6 +139,26 @@ void NoteEstimates(const Problem& problem, std::vector<std::string>& assumptions
 
 }  // namespace
 
+FixedId Problem::FixedIn(std::span<const NodeId> unit) const {
+  FixedId fixed;
+  for (const NodeId node : unit) fixed = std::max(fixed, fixed_of[node]);
+  return fixed;
+}
+
+absl::StatusOr<Table<ProcessorId, NodeCosts>> PriceOnEachProcessor(
+    const Problem& problem, const Graph& graph, const Cancellation& cancellation) {
+  Table<ProcessorId, NodeCosts> all;
+  for (const DeviceTypeId type : problem.processor_of.ids()) {
+    if (problem.processor_of[type].value() < all.size()) continue;
+    ABSL_ASSIGN_OR_RETURN(NodeCosts costs,
+                          PriceNodes(graph, problem.cluster, type, problem.workload.training,
+                                     cancellation, problem.workload.AccumulatedBytes(),
+                                     /*needs_times=*/problem.goal != Goal::kFit));
+    all.Add(std::move(costs));
+  }
+  return all;
+}
+
 absl::StatusOr<Problem> ReadProblem(const v1::PartitionRequest& request, const v1::Graph& graph,
                                     std::vector<std::string>& assumptions,
                                     const Cancellation& cancellation) {
@@ -161,10 +169,12 @@ absl::StatusOr<Problem> ReadProblem(const v1::PartitionRequest& request, const v
     ABSL_RETURN_IF_ERROR(
         ReadTraining(request, static_cast<int>(available.size()), problem, assumptions));
   }
-  ABSL_RETURN_IF_ERROR(ReadGoal(request.throughput(), problem));
+  ABSL_RETURN_IF_ERROR(ReadGoal(request, problem, assumptions));
   ABSL_ASSIGN_OR_RETURN(problem.graph, ReadGraph(graph, cancellation));
   ABSL_RETURN_IF_ERROR(ReadConstraints(request, problem));
-  ABSL_RETURN_IF_ERROR(PriceOnEachProcessor(available, problem, cancellation));
+  ABSL_RETURN_IF_ERROR(FindProcessors(available, problem));
+  ABSL_ASSIGN_OR_RETURN(problem.costs, PriceOnEachProcessor(problem, problem.graph, cancellation));
+  ABSL_RETURN_IF_ERROR(ReadVariants(request, problem, cancellation));
   ABSL_RETURN_IF_ERROR(RequireLinks(available, problem));
   NoteEstimates(problem, assumptions);
   return problem;

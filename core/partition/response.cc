@@ -40,6 +40,8 @@ void DescribeParts(const Graph& graph, const Solution& solution, v1::PartitionRe
     part.set_transfer_seconds(score.transfer_seconds);
     part.set_synchronization_seconds(score.synchronization_seconds);
     part.set_optimizer_seconds(score.optimizer_seconds);
+    part.set_start_seconds(score.start_seconds);
+    part.set_threads(score.threads);
     DescribeMemory(score, *part.mutable_memory());
   }
 }
@@ -67,14 +69,12 @@ void DescribeModules(const Graph& graph, const Split& split, v1::PartitionRespon
 absl::Status DescribeEdges(const Graph& graph, const Split& split,
                            v1::PartitionResponse& response) {
   std::map<std::pair<PartId, PartId>, v1::Edge> edges;
-  double total = 0;
+  if (split.cut_bytes() > 0x1p62) {
+    return LimitExceeded("graph.tensors", "the best plan moves over 2^62 bytes between its parts");
+  }
   for (const Split::Crossing& crossing : split.crossings()) {
     const Tensor& tensor = graph.tensors[crossing.tensor];
-    total += tensor.bytes * static_cast<double>(crossing.to.size());
-    if (total > 0x1p62) {
-      return LimitExceeded("graph.tensors",
-                           "the best plan moves over 2^62 bytes between its parts");
-    }
+
     for (const PartId to : crossing.to) {
       v1::Edge& edge = edges[{crossing.from, to}];
       edge.add_tensors(tensor.name);
@@ -90,13 +90,17 @@ absl::Status DescribeEdges(const Graph& graph, const Split& split,
   return absl::OkStatus();
 }
 
-void DescribeTraining(const v1::PartitionRequest& request, const Workload& workload,
-                      v1::Training& training) {
+void DescribeTraining(const v1::PartitionRequest& request, const Problem& problem,
+                      const Score& score, v1::Training& training) {
+  const Workload& workload = problem.workload;
   training = request.training();
   training.set_micro_batches(workload.micro_batches);
   if (request.has_transformer())
     training.set_micro_batch_size(std::max(1, training.micro_batch_size()));
-  training.set_schedule(workload.gpipe ? v1::GPIPE : v1::ONE_F_ONE_B);
+  const bool nothing_interleaves =
+      problem.schedule == PipelineSchedule::kInterleaved && score.devices == score.parts.size();
+  training.set_schedule(nothing_interleaves ? v1::ONE_F_ONE_B
+                                            : static_cast<v1::Schedule>(problem.schedule));
   training.mutable_optimizer()->set_gradient_bytes(workload.gradient_bytes);
   training.mutable_optimizer()->set_state_bytes(workload.state_bytes);
 }
@@ -113,6 +117,7 @@ std::string FingerprintOf(const v1::PartitionResponse& response) {
     fingerprint.Add(part.devices_size());
     for (const int device : part.devices()) fingerprint.Add(device);
     fingerprint.Add(part.recompute());
+    if (part.threads() != 0) fingerprint.Add(part.threads());
   }
   return fingerprint.Hex();
 }
@@ -129,9 +134,11 @@ absl::StatusOr<v1::PartitionResponse> DescribeSolution(
   response.set_objective(solution.score.objective);
   response.set_lower_bound(solution.lower_bound);
   response.set_bottleneck_seconds(solution.score.bottleneck_seconds);
+  response.set_devices_lower_bound(solution.devices_lower_bound);
+  if (problem.goal == Goal::kLatency) response.set_latency_seconds(solution.score.objective);
   if (problem.workload.training) {
-    response.set_step_seconds(solution.score.objective);
-    DescribeTraining(request, problem.workload, *response.mutable_training());
+    if (problem.goal == Goal::kThroughput) response.set_step_seconds(solution.score.objective);
+    DescribeTraining(request, problem, solution.score, *response.mutable_training());
   }
   v1::Provenance& provenance = *response.mutable_provenance();
   provenance.set_planner_version(Version());

@@ -25,17 +25,10 @@ namespace {
 
 std::string Exact(double bytes) { return absl::StrFormat("%.0f", std::ceil(bytes)); }
 
-FixedId FixedIn(const Problem& problem, UnitId unit) {
-  FixedId fixed;
-  for (const NodeId node : problem.units.nodes[unit])
-    fixed = std::max(fixed, problem.fixed_of[node]);
-  return fixed;
-}
-
 std::string Describe(const Problem& problem, UnitId unit) {
   const auto nodes = problem.units.nodes[unit];
   std::string first = absl::StrCat("node ", Quoted(problem.graph.nodes[nodes[0]].name));
-  if (const FixedId fixed = FixedIn(problem, unit); fixed.valid()) {
+  if (const FixedId fixed = problem.FixedIn(problem.units.nodes[unit]); fixed.valid()) {
     return absl::StrCat(FixedField(fixed), ", from ", first, " on,");
   }
   if (nodes.size() == 1) return first;
@@ -51,7 +44,9 @@ absl::Status CheckCounts(const Problem& problem) {
   const auto devices = std::ssize(problem.cluster.AvailableDevices());
   if (devices == 0) return NoPlan("TOO_FEW_DEVICES", "every device is in unavailable_devices");
   const int parts = std::max(problem.parts, problem.fixed_parts.size());
-  const int64_t needed = int64_t{parts} * std::max(1, problem.replicas);
+  const int64_t needed =
+      int64_t{(parts + problem.max_parts_per_device - 1) / problem.max_parts_per_device} *
+      std::max(1, problem.replicas);
   if (needed > devices) {
     return NoPlan("TOO_FEW_DEVICES",
                   absl::StrCat(parts, " parts need ", needed, " devices, but the inventory has ",
@@ -74,7 +69,7 @@ absl::Status CheckSupport(const Problem& problem, UnitId unit) {
     }
     return false;
   };
-  if (const FixedId fixed = FixedIn(problem, unit); fixed.valid()) {
+  if (const FixedId fixed = problem.FixedIn(problem.units.nodes[unit]); fixed.valid()) {
     for (const DeviceId device : problem.fixed_parts[fixed].devices) {
       if (Runs(problem, problem.processor_of[problem.cluster.devices[device].type], unit)) continue;
       return NoPlan("UNSUPPORTED_OPERATOR",
@@ -160,7 +155,7 @@ absl::Status CheckEachUnitFits(const Problem& problem, MemoryReplay& replay,
   }
   for (const UnitId unit : problem.units.ids()) {
     if (cancellation.cancelled()) return absl::CancelledError();
-    const RecomputePolicy policy = problem.PolicyOf(FixedIn(problem, unit));
+    const RecomputePolicy policy = problem.PolicyOf(problem.FixedIn(problem.units.nodes[unit]));
     // With nothing received or sent, the replay is a floor for any part that holds the unit.
     const PartView view = {.nodes = problem.units.nodes[unit], .received = {}, .sent = {}};
     double short_by = kInfinity;
