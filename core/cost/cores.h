@@ -16,19 +16,19 @@ inline double ThreadSlowdown(const DeviceType& type, int threads) {
   return (serial + type.parallel_share / threads) / (serial + type.parallel_share / type.cores);
 }
 
-// Starts parts in the order given, each once enough cores are free.
+// Starts parts in the order given, each once enough cores are free and the transfers of the one
+// before are done.
 class CorePool {
  public:
   explicit CorePool(int cores = 1) : free_at_(std::max(1, cores)) {}
 
   void Clear() {
     std::ranges::fill(free_at_, 0);
-    last_start_ = 0;
+    transfers_end_ = 0;
   }
-  double FreeAt(int threads) const { return std::max(last_start_, free_at_[Count(threads) - 1]); }
-  // `start` must be no earlier than `FreeAt`.
-  void Run(int threads, double start, double end) {
-    last_start_ = start;
+  double FreeAt(int threads) const { return std::max(transfers_end_, free_at_[Count(threads) - 1]); }
+  void Run(int threads, double transfers_end, double end) {
+ transfers_end_ = transfers_end;
     const auto taken = free_at_.begin() + Count(threads);
     const auto later = std::upper_bound(taken, free_at_.end(), end);
     std::fill(std::move(taken, later, free_at_.begin()), later, end);
@@ -40,7 +40,7 @@ class CorePool {
   }
 
   std::vector<double> free_at_;  // Ascending.
-  double last_start_ = 0;
+  double transfers_end_ = 0;
 };
 
 }  // namespace shardplan

@@ -151,7 +151,7 @@ double Split::Schedule(const Layout& layout, Score& score) const {
     CorePool& pool = pools.try_emplace(layout.leaders[id], cores).first->second;
     Raise(part.start_seconds, pool.FreeAt(part.threads));
     const double end = part.start_seconds + part.compute_seconds + part.transfer_seconds;
-    pool.Run(part.threads, part.start_seconds, end);
+    pool.Run(part.threads, part.start_seconds + part.transfer_seconds, end);
     Raise(latest, end);
     for (const TensorId tensor : contents_[id].sent) {
       for (const PartId to : CrossingOf(tensor).to) Raise(score.parts[to].start_seconds, end);
