@@ -191,14 +191,26 @@ absl::Status ExplainNoPlan(const Problem& problem, const Measures& measures,
   const std::optional<NearMiss> miss = FindNearMiss(problem, measures, suppliers, replay, budget);
   if (cancellation.cancelled()) return absl::CancelledError();
 
+  std::optional<Shortfall> shortfall;
+  if (miss && miss->extra_bytes > 0) {
+    shortfall = {
+        .bytes = miss->extra_bytes,
+        .tightest = absl::StrCat("part ", miss->part.value(), ", from node ",
+                                 Quoted(problem.graph.nodes[miss->first_node].name), " on")};
+  }
+  return NoPlanFound(problem, measures, shortfall, proven,
+                     /*is_memory=*/shortfall || budget.exhausted());
+}
+
+absl::Status NoPlanFound(const Problem& problem, const Measures& measures,
+                         const std::optional<Shortfall>& shortfall, bool proven, bool is_memory) {
   std::map<std::string, std::string> facts;
   std::string remedy;
-  if (miss && miss->extra_bytes > 0) {
-    facts["bytes_short_per_device"] = Exact(miss->extra_bytes);
+  if (shortfall) {
+    facts["bytes_short_per_device"] = Exact(shortfall->bytes);
     remedy = absl::StrCat(
-        " A plan would fit with ", FormatBytes(miss->extra_bytes), " (", Exact(miss->extra_bytes),
-        " bytes) more memory on each device; its tightest is part ", miss->part.value(),
-        ", from node ", Quoted(problem.graph.nodes[miss->first_node].name), " on.");
+        " A plan would fit with ", FormatBytes(shortfall->bytes), " (", Exact(shortfall->bytes),
+        " bytes) more memory on each device; its tightest is ", shortfall->tightest, ".");
   }
   if (!proven) {
     return BudgetExhausted(absl::StrCat(
@@ -206,18 +218,20 @@ absl::Status ExplainNoPlan(const Problem& problem, const Measures& measures,
         "kinds of device make the search smaller.",
         remedy));
   }
-  if (remedy.empty() && !budget.exhausted()) {
+  if (!is_memory) {
     return NoPlan("NO_VALID_PIPELINE",
-                  "no pipeline over these devices both fits their memory and meets the operator "
+                  "no plan over these devices both fits their memory and meets the operator "
                   "lists, colocation, fixed parts and number of parts");
   }
 
-  const double total = suppliers.total_memory();
+  double total = 0;
   double largest = 0;
-  for (const DeviceTypeId type : problem.processor_of.ids()) {
-    if (problem.processor_of[type].valid()) largest = std::max(largest, problem.Capacity(type));
+  for (const DeviceId device : problem.cluster.AvailableDevices()) {
+    const double capacity = problem.Capacity(problem.cluster.devices[device].type);
+    total += capacity;
+    largest = std::max(largest, capacity);
   }
-  std::string cause = "no pipeline fits the devices' memory.";
+  std::string cause = "no plan fits the devices' memory.";
   if (measures.least_resident_bytes > total && largest > 0) {
     facts["bytes_short"] = Exact(measures.least_resident_bytes - total);
     facts["devices_needed"] = Exact(measures.least_resident_bytes / largest);

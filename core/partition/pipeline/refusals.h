@@ -1,6 +1,9 @@
 // Says why there is no pipeline, and what would make one.
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "absl/status/status.h"
 #include "core/base/cancellation.h"
 #include "core/cost/memory.h"
@@ -20,6 +23,17 @@ absl::Status CheckEachUnitHasADevice(const Problem& problem);
 absl::Status ExplainNoPlan(const Problem& problem, const Measures& measures,
                            const Suppliers& suppliers, MemoryReplay& replay, bool proven,
                            const Cancellation& cancellation);
+
+// What a valid plan lacked on its fullest device, and where that is.
+struct Shortfall {
+  double bytes = 0;
+  std::string tightest;
+};
+
+// The wording of `ExplainNoPlan`, for a search that knows its own nearest miss. Without
+// `is_memory`, it blames the constraints.
+absl::Status NoPlanFound(const Problem& problem, const Measures& measures,
+                         const std::optional<Shortfall>& shortfall, bool proven, bool is_memory);
 
 // FAILED_PRECONDITION if some unit, on its own, fits no device that runs it.
 absl::Status CheckEachUnitFits(const Problem& problem, MemoryReplay& replay,
