@@ -1,5 +1,6 @@
 // Starts from the best pipeline with one part on each device, and anneals the devices' loads.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -21,17 +22,19 @@ namespace {
 constexpr int64_t kStepsForEachSquaredUnit = 100'000;
 constexpr int64_t kMaxSteps = 300'000'000;
 constexpr int kFreeParts = 16;  // A limit so high seldom binds, so it is only checked afterwards.
+constexpr int kMostStops = 256;
+constexpr std::array kHot = {0.01, 0.003, 0.03};
 constexpr int kSpareSites = 4;
 constexpr int kLogPower = 5;
 
 // A high norm of the sites' loads. Unlike the largest, it also falls when the second largest does.
 class Loads final : public Landscape {
  public:
-  Loads(const Task& task, const Ledger& ledger, std::vector<SiteId> stops, Budget& budget)
+  Loads(const Task& task, const Ledger& ledger, Allowances allowances, Budget& budget)
       : ledger_(ledger),
         budget_(budget),
         sites_(task.sites.ids()),
-        itinerary_(task, ledger, std::move(stops), budget) {}
+        itinerary_(task, ledger, std::move(allowances), budget) {}
 
   bool Start() override {
     Recount();
@@ -65,7 +68,8 @@ class Loads final : public Landscape {
     return ledger_[busiest_].seconds;
   }
 
-  std::vector<Run> Recall() override { return itinerary_.Runs(); }
+  void Remember() override { itinerary_.Remember(); }
+  std::vector<Run> Recall() override { return itinerary_.Recall(); }
 
  private:
   double Power(double seconds) const {
@@ -91,32 +95,6 @@ class Loads final : public Landscape {
   int64_t accepted_ = 0;
 };
 
-// The runs' sites and then the other targets, over and over, as often as the request allows.
-std::vector<SiteId> Stops(const Task& task, const std::vector<Run>& runs,
-                          const std::vector<SiteId>& targets, bool turns_back) {
-  const int limit = std::min(task.problem.max_parts_per_device, kFreeParts);
-  Table<SiteId, int> counts(task.sites.size());
-  std::vector<SiteId> stops;
-  std::vector<SiteId> round;
-  const auto add = [&](SiteId site) {
-    const bool is_full = task.problem.parts != 0 && std::ssize(stops) == task.problem.parts;
-    if (is_full || counts[site] == limit) return;
-    if (++counts[site] == 1) round.push_back(site);
-    stops.push_back(site);
-  };
-  for (const Run& run : runs) {
-    if (!run.units.empty()) add(run.site);
-  }
-  for (const SiteId site : targets) {
-    if (counts[site] == 0) add(site);
-  }
-  for (int turn = 1; turn < limit; ++turn) {
-    if (turns_back && round.size() > 1) std::ranges::reverse(round);
-    for (const SiteId site : std::vector(round)) add(site);
-  }
-  return stops;
-}
-
 class Balancer {
  public:
   Balancer(const Task& task, double floor, const Cancellation& cancellation)
@@ -124,43 +102,32 @@ class Balancer {
 
   void From(const Assignment& start, int64_t steps) {
     const Problem& problem = task_.problem;
-    if (problem.max_parts_per_device >= kFreeParts && problem.parts == 0) {
-      if (Try(start, steps / 3, {.hot = 0.01})) {
-        Try(start, steps / 3, {.hot = 0.003});
-        Try(start, steps / 3, {.hot = 0.03});
-        return;
-      }
-    }
-    Try(start, steps / 2, {.hot = 0.01, .has_stops = true});
-    Try(start, steps / 2, {.hot = 0.01, .has_stops = true, .turns_back = true});
+    bool is_limited = problem.max_parts_per_device < kFreeParts || problem.parts != 0;
+    if (!is_limited && !Try(start, steps / 3, kHot[0], /*is_limited=*/false)) is_limited = true;
+    for (size_t trial = is_limited ? 0 : 1; trial < kHot.size(); ++trial)
+      Try(start, steps / 3, kHot[trial], is_limited);
   }
 
  private:
-  struct Trial {
-    double hot;
-    bool has_stops = false;
-    bool turns_back = false;
-  };
-
   // Whether it gave a plan that fits.
-  bool Try(const Assignment& start, int64_t steps, const Trial& trial) {
+  bool Try(const Assignment& start, int64_t steps, double hot, bool is_limited) {
     if (!task_.judge.IsOpen({.objective = floor_})) return true;
     Budget budget(steps, cancellation_);
     Ledger ledger(task_, start);
-    const std::vector<Run> runs = FormRuns(task_, start);
-    const Plan plan = PlanOf(task_, runs);
+    const Plan plan = PlanOf(task_, FormRuns(task_, start));
     if (const std::optional<Score> score = task_.judge.Offer(plan, budget)) {
       ledger.Calibrate(plan, *score, /*only_raise=*/false);
     }
     const std::vector<SiteId> targets = SitesInReach(task_, ledger, kSpareSites);
-    Loads loads(
-        task_, ledger,
-        trial.has_stops ? Stops(task_, runs, targets, trial.turns_back) : std::vector<SiteId>(),
-        budget);
+    Allowances allowances(is_limited ? task_.sites.size() : 0);
+    for (const SiteId site : targets) {
+      if (is_limited) allowances[site] = std::min(task_.problem.max_parts_per_device, kMostStops);
+    }
+    Loads loads(task_, ledger, std::move(allowances), budget);
     const double share = 6.0 / std::max<double>(6, ledger.sites_used());
     const auto replicas = static_cast<double>(task_.sites[SiteId(0)].devices.size());
     const Annealing annealing = {.targets = targets,
-                                 .hot = trial.hot * share,
+                                 .hot = hot * share,
                                  .cold = 5e-5 * share,
                                  .overflow_weight = share,
                                  .enough = floor_ * replicas,

@@ -211,7 +211,7 @@ class Packer {
       may_fit = false;
       for (int kind = 0; kind < std::ssize(kinds_); ++kind) {
         const UnitCost& cost = stretch.costs[kind];
-        if (cost.seconds == kInfinity || cost.resident_bytes > capacities_[kind]) continue;
+        if (cost.seconds == kInfinity || cost.floor_bytes > capacities_[kind]) continue;
         may_fit = true;
         Try(start, end, kind, stretch);
       }
@@ -342,7 +342,7 @@ std::optional<Assignment> PackBySize(const Task& task, const std::vector<SiteId>
   const auto bytes_on = [&](BundleId bundle, SiteId site) {
     double bytes = 0;
     for (const UnitId unit : graph.bundles[bundle]) {
-      bytes += task.MayRun(unit, site) ? task.CostOf(unit, site).resident_bytes : kInfinity;
+      bytes += task.MayRun(unit, site) ? task.CostOf(unit, site).floor_bytes : kInfinity;
     }
     return bytes;
   };

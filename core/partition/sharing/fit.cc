@@ -25,8 +25,8 @@ constexpr int kMaxSqueezes = 8;
 // Bytes between sites, which are those between parts as long as a site has one.
 class CutBytes final : public Landscape {
  public:
-  CutBytes(const Task& task, const Ledger& ledger, std::vector<SiteId> stops, Budget& budget)
-      : ledger_(ledger), itinerary_(task, ledger, std::move(stops), budget) {}
+  CutBytes(const Task& task, const Ledger& ledger, Allowances allowances, Budget& budget)
+      : ledger_(ledger), itinerary_(task, ledger, std::move(allowances), budget) {}
 
   bool Start() override {
     offset_ = 1 + ledger_.cut_bytes() / 8;
@@ -35,7 +35,8 @@ class CutBytes final : public Landscape {
   double Energy(double /*ceiling*/) override { return ledger_.cut_bytes() + offset_; }
   bool Accept(std::span<const Move> moves) override { return itinerary_.Follow(moves); }
   double Objective(double /*ceiling*/) override { return ledger_.cut_bytes(); }
-  std::vector<Run> Recall() override { return itinerary_.Runs(); }
+  void Remember() override { itinerary_.Remember(); }
+  std::vector<Run> Recall() override { return itinerary_.Recall(); }
 
  private:
   const Ledger& ledger_;
@@ -154,13 +155,13 @@ class Fitter {
     const std::optional<Score> score = judge_.Offer(plan, budget);
     if (!score) return false;
     ledger.Calibrate(plan, *score, /*only_raise=*/false);
-    std::vector<SiteId> stops;
+    Allowances allowances(keeps_parts ? task_.sites.size() : 0);
     for (const Run& run : runs) {
-      if (keeps_parts) stops.push_back(run.site);
+      if (keeps_parts) ++allowances[run.site];
     }
     if (sites.empty()) sites = SitesInReach(task_, ledger, 0);
     const double share = 1.0 / static_cast<double>(sites.size());
-    CutBytes cut_bytes(task_, ledger, std::move(stops), budget);
+    CutBytes cut_bytes(task_, ledger, std::move(allowances), budget);
     const Annealing annealing = {.targets = std::move(sites),
                                  .hot = (keeps_parts ? 0.1 : 0.3) * share,
                                  .cold = 0.002 * share,

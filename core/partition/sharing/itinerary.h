@@ -1,4 +1,8 @@
-// Keeps an assignment within a given sequence of parts, and so within a limit on their number.
+// Keeps an assignment within a limit on each site's parts, at little cost for each move.
+//
+// It holds a sequence of stops, each a visit to a site. A unit runs at the first stop at its site
+// that its inputs reach. Now and then, a move that leaves some unit without one gets a new
+// sequence.
 #pragma once
 
 #include <span>
@@ -11,26 +15,37 @@
 
 namespace shardplan::sharing {
 
-// A stop is a visit to a site. Each unit runs at the first stop at its site that its inputs reach.
+// The most parts for each site. An empty table sets no limit.
+using Allowances = Table<SiteId, int>;
+
 class Itinerary {
  public:
-  // With no stops, it admits every assignment.
-  Itinerary(const Task& task, const Ledger& ledger, std::vector<SiteId> stops, Budget& budget);
+  Itinerary(const Task& task, const Ledger& ledger, Allowances allowances, Budget& budget);
 
-  // Whether every unit of the ledger's assignment has a stop.
+  // Whether the ledger's assignment is within the limits, as far as it can tell.
   bool Start();
   // Likewise, once these moves are made in the ledger. If not, they must be undone.
   bool Follow(std::span<const Move> moves);
-  // For the ledger's assignment, which must have been admitted once.
-  std::vector<Run> Runs();
+  void Remember();
+  // For the ledger's assignment, which must be the one last remembered.
+  std::vector<Run> Recall();
 
  private:
+  bool IsAllowed(const std::vector<Run>& runs, Allowances& left) const;
+  bool Replan();
+  bool Adopt(std::vector<SiteId> stops);
+  bool Propagate(std::span<const Move> moves);
   int FirstStop(UnitId unit) const;
 
   const Task& task_;
   const Assignment& assignment_;
+  const Allowances allowances_;
   Budget& budget_;
-  const std::vector<SiteId> stops_;
+  int64_t next_replan_ = 0;  // In steps spent.
+  int replans_ = 0;
+  int remembered_replans_ = 0;
+  std::vector<SiteId> stops_;
+  std::vector<SiteId> remembered_stops_;
   Lists<SiteId, int> stops_at_;
   // Fixed parts must stay apart, so each stops after the one before.
   Table<UnitId, UnitId> fixed_before_;

@@ -52,7 +52,7 @@ std::optional<Assignment> ListSchedule(const Task& task, Budget& budget) {
       const double transient =
           std::max(transients[site], cost.holds_nets ? graph.transient_bytes[unit] : 0);
       const double excess =
-          bytes[site] + cost.resident_bytes + transient - task.sites[site].capacity;
+          bytes[site] + cost.floor_bytes + transient - task.sites[site].capacity;
       const std::pair outcome(std::max(0.0, excess), start + seconds);
       if (outcome >= best) continue;
       best = outcome;
@@ -62,7 +62,7 @@ std::optional<Assignment> ListSchedule(const Task& task, Budget& budget) {
     home = assignment[unit];
     ends[unit] = free_at[home] = std::min(best.second, 1e300);
     const UnitCost& cost = task.CostOf(unit, home);
-    bytes[home] += cost.resident_bytes;
+    bytes[home] += cost.floor_bytes;
     if (cost.holds_nets) transients[home] = std::max(transients[home], graph.transient_bytes[unit]);
   }
   if (!MeetConstraints(task, assignment)) return std::nullopt;

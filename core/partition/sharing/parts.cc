@@ -45,6 +45,7 @@ class RunFormer {
     }
     Postpone();
     for (const UnitId unit : units_.ids()) runs_[run_of_[unit]].units.push_back(unit);
+    std::erase_if(runs_, [](const Run& run) { return run.units.empty(); });
     return std::move(runs_);
   }
 

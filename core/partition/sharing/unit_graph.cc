@@ -59,23 +59,24 @@ void AddShape(const Problem& shape, const Measures& measures, const Table<Tensor
   Raise(result.least_resident_bytes, measures.least_resident_bytes);
   for (const ProcessorId processor : shape.costs.ids()) {
     Table<TensorId, bool> counted(graph.tensors.size());
-    for (const UnitId unit : shape.units.ids()) {
+    for (const UnitId unit : shape.units.ids().reversed()) {
       double resident = 0;
+      double shared = 0;
       for (const NodeId node : shape.units.nodes[unit]) {
         const NodeCost& cost = shape.costs[processor][node];
         resident += cost.stated_bytes;
         for (const TensorId weight : graph.weights[node]) {
-          if (cost.memory_is_stated || net_of[weight].valid() || counted[weight]) continue;
+          if (cost.memory_is_stated || counted[weight]) continue;
           counted[weight] = true;
-          resident += workload.ResidentBytes(graph.tensors[weight]);
+          (net_of[weight].valid() ? shared : resident) += workload.ResidentBytes(graph.tensors[weight]);
         }
       }
-      const ProcessorTotals& sums = totals.on(unit.value(), processor);
+const ProcessorTotals& sums = totals.on(unit.value(), processor);
       const bool recomputes = shape.PolicyOf(result.fixed[unit]) != RecomputePolicy::kNever;
       UnitCost& cost = result.costs[processor][unit];
       Raise(cost.seconds, sums.unsupported > 0 ? kInfinity : sums.seconds);
       Raise(cost.resident_bytes, resident);
-      if (is_largest) cost.floor_bytes = resident;
+      if (is_largest) cost.floor_bytes = resident + shared;
       Raise(cost.stash_bytes,
             totals.training(unit.value(), processor).written_bytes[recomputes ? 1 : 0]);
       cost.holds_nets |= sums.estimated > 0;

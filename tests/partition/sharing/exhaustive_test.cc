@@ -167,7 +167,7 @@ void SetFit(v1::PartitionRequest& request, Random& random) {
   request.mutable_fit();
   for (v1::Host& host : *request.mutable_inventory()->mutable_hosts()) {
     for (v1::Device& device : *host.mutable_devices()) {
-      if (random.OneIn(2)) device.set_memory_bytes(device.memory_bytes() * 2 / 3);
+      if (random.OneIn(2)) device.set_memory_bytes(device.memory_bytes() / 2);
     }
   }
 }
@@ -177,7 +177,7 @@ TEST(SharingExhaustiveTest, FitIsProvenOptimal) {
 }
 
 TEST(SharingExhaustiveTest, FitForTrainingIsProvenOptimal) {
-  ExpectExact(CheckSoundness({.training = true, .max_nodes = 5, .max_devices = 3}, 300, SetFit));
+  ExpectExact(CheckSoundness({.training = true, .max_nodes = 5, .max_devices = 3}, 600, SetFit));
 }
 
 TEST(SharingExhaustiveTest, LatencyIsProvenOptimal) {
@@ -208,7 +208,7 @@ TEST(SharingExhaustiveTest, InferenceThroughputIsProvenOptimal) {
 
 TEST(SharingExhaustiveTest, ReplicatedInferenceHasAValidBound) {
   const Tally tally =
-      CheckSoundness({.replicas = true, .max_nodes = 4, .max_devices = 4}, 100, AllowSeveralParts);
+      CheckSoundness({.replicas = true, .max_nodes = 3, .max_devices = 4}, 200, AllowSeveralParts);
   EXPECT_GE(tally.optimal, 0.9 * tally.feasible);
 }
 

@@ -95,18 +95,17 @@ v1::Graph TwoTowers() {
   return builder.graph();
 }
 
-TEST(FitTest, AStemAndTwoBranchesNeedOnlyTwoDevicesOfAFewMoreBytes) {
+TEST(FitTest, AStemAndTwoBranchesNeedOneDeviceFewerThanGlowUses) {
   Builder builder;
   const std::string stem = builder.Dense("stem", builder.Input("x", 128), 32, 16);
   const std::string left = builder.Branch("left", stem);
   builder.Op("Mul", "mul", {left, builder.Branch("right", stem)}, 32);
   const v1::PartitionResponse response =
       MustPartition(FitRequest(builder.graph(), {3072, 3072, 3072}));
-  EXPECT_EQ(DeviceCount(response), 3);
-  EXPECT_EQ(response.devices_lower_bound(), 3);
+  EXPECT_EQ(DeviceCount(response), 2);
+  EXPECT_EQ(response.devices_lower_bound(), 2);
   EXPECT_EQ(response.lower_bound(), response.objective());
   EXPECT_EQ(response.objective(), response.cut_bytes());
-  EXPECT_EQ(DeviceCount(MustPartition(FitRequest(builder.graph(), {3500, 3500, 3500}))), 2);
 }
 
 TEST(FitTest, SaturatesWithWholeCopies) {
