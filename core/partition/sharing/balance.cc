@@ -1,6 +1,5 @@
 // Starts from the best pipeline with one part on each device, and anneals the devices' loads.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -23,7 +22,11 @@ constexpr int64_t kStepsForEachSquaredUnit = 100'000;
 constexpr int64_t kMaxSteps = 300'000'000;
 constexpr int kFreeParts = 16;  // A limit so high seldom binds, so it is only checked afterwards.
 constexpr int kMostStops = 256;
-constexpr std::array kHot = {0.01, 0.003, 0.03};
+// A share of the steps in percent, and a first temperature. Short runs find the rare good place
+// for a heavy cut; a long one evens out many light nodes.
+constexpr std::pair<int, double> kTrials[] = {{8, 0.03}, {8, 0.1},  {8, 0.01},
+                                              {8, 0.05}, {8, 0.02}, {40, 0.03}};
+constexpr double kPolishingHeat = 0.002;
 constexpr int kSpareSites = 4;
 constexpr int kLogPower = 5;
 
@@ -103,9 +106,13 @@ class Balancer {
   void From(const Assignment& start, int64_t steps) {
     const Problem& problem = task_.problem;
     bool is_limited = problem.max_parts_per_device < kFreeParts || problem.parts != 0;
-    if (!is_limited && !Try(start, steps / 3, kHot[0], /*is_limited=*/false)) is_limited = true;
-    for (size_t trial = is_limited ? 0 : 1; trial < kHot.size(); ++trial)
-      Try(start, steps / 3, kHot[trial], is_limited);
+    for (const auto& [percent, hot] : kTrials) {
+      const int64_t share = steps * percent / 100;
+      if (!Try(start, share, hot, is_limited) && !std::exchange(is_limited, true))
+        Try(start, share, hot, is_limited);
+    }
+    if (task_.judge.has_plan())
+      Try(AssignmentOf(task_, task_.judge.plan()), steps / 5, kPolishingHeat, is_limited);
   }
 
  private:

@@ -51,8 +51,7 @@ std::optional<Assignment> ListSchedule(const Task& task, Budget& budget) {
       }
       const double transient =
           std::max(transients[site], cost.holds_nets ? graph.transient_bytes[unit] : 0);
-      const double excess =
-          bytes[site] + cost.floor_bytes + transient - task.sites[site].capacity;
+      const double excess = bytes[site] + cost.floor_bytes + transient - task.sites[site].capacity;
       const std::pair outcome(std::max(0.0, excess), start + seconds);
       if (outcome >= best) continue;
       best = outcome;

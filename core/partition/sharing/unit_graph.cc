@@ -68,10 +68,11 @@ void AddShape(const Problem& shape, const Measures& measures, const Table<Tensor
         for (const TensorId weight : graph.weights[node]) {
           if (cost.memory_is_stated || counted[weight]) continue;
           counted[weight] = true;
-          (net_of[weight].valid() ? shared : resident) += workload.ResidentBytes(graph.tensors[weight]);
+          (net_of[weight].valid() ? shared : resident) +=
+              workload.ResidentBytes(graph.tensors[weight]);
         }
       }
-const ProcessorTotals& sums = totals.on(unit.value(), processor);
+      const ProcessorTotals& sums = totals.on(unit.value(), processor);
       const bool recomputes = shape.PolicyOf(result.fixed[unit]) != RecomputePolicy::kNever;
       UnitCost& cost = result.costs[processor][unit];
       Raise(cost.seconds, sums.unsupported > 0 ? kInfinity : sums.seconds);

@@ -25,15 +25,15 @@ struct Net {
 struct UnitCost {
   double seconds = 0;         // Infinite if it, or a unit colocated with it, does not run there.
   double resident_bytes = 0;  // Stated memory and the weights that only it reads.
-  double floor_bytes = 0;     // For bounds: with each shared weight at its last reader, at one shape.
-  double stash_bytes = 0;     // For each micro-batch in flight, recomputing if that is allowed.
-  bool holds_nets = false;    // If not, its stated memory includes them.
+  double floor_bytes = 0;   // For bounds: with each shared weight at its last reader, at one shape.
+  double stash_bytes = 0;   // For each micro-batch in flight, recomputing if that is allowed.
+  bool holds_nets = false;  // If not, its stated memory includes them.
 
   void operator+=(const UnitCost& other) {
     seconds += other.seconds;
     resident_bytes += other.resident_bytes;
     floor_bytes += other.floor_bytes;
-stash_bytes += other.stash_bytes;
+    stash_bytes += other.stash_bytes;
     holds_nets |= other.holds_nets;
   }
 };
