@@ -42,6 +42,21 @@ Fingerprint  f00d (shardplan 1.2.3)
 )");
 }
 
+TEST(PartitionReportTest, EachGoalHasItsOwnMeasure) {
+  const std::string fit = ReportOf(R"({"parts": [{"devices": [0, 2]}, {"devices": [1, 3]}],
+    "objective": 2048, "lower_bound": 1024, "devices_lower_bound": 2, "training": {}})");
+  EXPECT_THAT(fit, HasSubstr("Devices      2 for each of 2 replicas (proven fewest)\n"
+                             "Objective    2.00 KiB between parts\n"));
+  const std::string latency = ReportOf(R"({"objective": 2, "latency_seconds": 2,
+    "parts": [{"devices": [0], "threads": 3, "start_seconds": 1.5}]})");
+  EXPECT_THAT(latency, testing::ContainsRegex("0 \\(3 of its cores\\) +0 nodes +1.50 s"));
+  EXPECT_THAT(latency, HasSubstr("2.00 s from start to end"));
+  const std::string fusion = ReportOf(R"({"objective": 512,
+    "parts": [{"nodes": ["a"]}, {"nodes": ["b", "c"], "inputs": ["x", "y"], "outputs": ["z"]}]})");
+  EXPECT_THAT(fusion, testing::ContainsRegex("1 +2 +1  b, c\n"));
+  EXPECT_THAT(fusion, HasSubstr("512 B between parts"));
+}
+
 TEST(PartitionReportTest, OnlyAnEqualBoundIsAProof) {
   EXPECT_THAT(ReportOf(R"({"objective": 2, "lower_bound": 2})"), HasSubstr("(proven optimal)"));
   EXPECT_THAT(ReportOf(R"({"objective": 2.00001, "lower_bound": 2})"), HasSubstr("under 0.01%"));

@@ -21,12 +21,16 @@ namespace {
 constexpr int64_t kStepsForEachSquaredUnit = 100'000;
 constexpr int64_t kMaxSteps = 300'000'000;
 constexpr int kFreeParts = 16;  // A limit so high seldom binds, so it is only checked afterwards.
-constexpr int kMostStops = 256;
-// A share of the steps in percent, and a first temperature. Short runs find the rare good place
-// for a heavy cut; a long one evens out many light nodes.
-constexpr std::pair<int, double> kTrials[] = {{8, 0.03}, {8, 0.1},  {8, 0.01},
-                                              {8, 0.05}, {8, 0.02}, {40, 0.03}};
-constexpr double kPolishingHeat = 0.002;
+
+struct Trial {
+  int percent;  // Of the steps.
+  double hot;
+  int most_parts;  // On a device. Few parts steer a run away from needless cuts.
+};
+// Short runs find the rare good place for a heavy cut; a long one evens out many light nodes.
+constexpr Trial kTrials[] = {{8, 0.03, 4},          {8, 0.1, kUnlimited}, {8, 0.01, 3},
+                             {8, 0.03, kUnlimited}, {8, 0.05, 4},         {40, 0.02, 5}};
+constexpr Trial kPolishing = {20, 0.002, kUnlimited};
 constexpr int kSpareSites = 4;
 constexpr int kLogPower = 5;
 
@@ -104,42 +108,40 @@ class Balancer {
       : task_(task), floor_(floor), cancellation_(cancellation) {}
 
   void From(const Assignment& start, int64_t steps) {
-    const Problem& problem = task_.problem;
-    bool is_limited = problem.max_parts_per_device < kFreeParts || problem.parts != 0;
-    for (const auto& [percent, hot] : kTrials) {
-      const int64_t share = steps * percent / 100;
-      if (!Try(start, share, hot, is_limited) && !std::exchange(is_limited, true))
-        Try(start, share, hot, is_limited);
-    }
-    if (task_.judge.has_plan())
-      Try(AssignmentOf(task_, task_.judge.plan()), steps / 5, kPolishingHeat, is_limited);
+    for (const Trial& trial : kTrials) Try(start, steps, trial);
+    if (task_.judge.has_plan()) Try(AssignmentOf(task_, task_.judge.plan()), steps, kPolishing);
   }
 
  private:
-  // Whether it gave a plan that fits.
-  bool Try(const Assignment& start, int64_t steps, double hot, bool is_limited) {
-    if (!task_.judge.IsOpen({.objective = floor_})) return true;
-    Budget budget(steps, cancellation_);
+  void Try(const Assignment& start, int64_t steps, const Trial& trial) {
+    if (!task_.judge.IsOpen({.objective = floor_})) return;
+    Budget budget(steps * trial.percent / 100, cancellation_);
     Ledger ledger(task_, start);
-    const Plan plan = PlanOf(task_, FormRuns(task_, start));
+    const std::vector<Run> runs = FormRuns(task_, start);
+    const Plan plan = PlanOf(task_, runs);
     if (const std::optional<Score> score = task_.judge.Offer(plan, budget)) {
       ledger.Calibrate(plan, *score, /*only_raise=*/false);
     }
     const std::vector<SiteId> targets = SitesInReach(task_, ledger, kSpareSites);
-    Allowances allowances(is_limited ? task_.sites.size() : 0);
+    Allowances allowances(task_.sites.size());
+    for (const Run& run : runs) ++allowances[run.site];
+    const int limit = task_.problem.max_parts_per_device;
     for (const SiteId site : targets) {
-      if (is_limited) allowances[site] = std::min(task_.problem.max_parts_per_device, kMostStops);
+      allowances[site] =
+          std::min(limit, std::max(allowances[site], std::min(trial.most_parts, kFreeParts)));
     }
+    if (std::min(limit, trial.most_parts) >= kFreeParts && task_.problem.parts == 0)
+      allowances = {};
     Loads loads(task_, ledger, std::move(allowances), budget);
     const double share = 6.0 / std::max<double>(6, ledger.sites_used());
     const auto replicas = static_cast<double>(task_.sites[SiteId(0)].devices.size());
     const Annealing annealing = {.targets = targets,
-                                 .hot = hot * share,
+                                 .hot = trial.hot * share,
                                  .cold = 5e-5 * share,
                                  .overflow_weight = share,
                                  .enough = floor_ * replicas,
                                  .seed = ++trials_};
-    return Anneal(task_, annealing, ledger, loads, budget);
+    Anneal(task_, annealing, ledger, loads, budget);
   }
 
   const Task& task_;

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int64_t kPackingSteps = 40'000'000;
 constexpr int64_t kStepsForEachSquaredUnit = 100'000;
-constexpr int64_t kMaxAnnealingSteps = 240'000'000;
+constexpr int64_t kMaxAnnealingSteps = 280'000'000;
 constexpr int kSpareSites = 2;
 constexpr int64_t kMaxListingChoices = 20'000'000;
 
@@ -176,10 +176,13 @@ class LatencySearch {
     std::ranges::stable_sort(starts_, {}, &Start::standing);
     const int64_t units = std::min(task_.graph.size(), 1000);
     const int64_t steps = std::min(kMaxAnnealingSteps, kStepsForEachSquaredUnit * units * units);
-    for (size_t index = 0; index < std::min<size_t>(2, starts_.size()); ++index) {
-      Improve(starts_[index].assignment, steps / 3, 0.01);
+    if (!starts_.empty()) {
+      Improve(starts_[0].assignment, steps / 4, 0.05);
+      Improve(starts_[std::min<size_t>(1, starts_.size() - 1)].assignment, steps / 4, 0.01);
     }
-    if (task_.judge.has_plan()) Improve(AssignmentOf(task_, task_.judge.plan()), steps / 3, 0.003);
+    for (const double hot : {0.02, 0.002}) {
+      if (task_.judge.has_plan()) Improve(AssignmentOf(task_, task_.judge.plan()), steps / 4, hot);
+    }
     if (IsOpen() && Exhaust(task_, cancellation_))
       floor_.objective = task_.judge.standing().objective;
     if (task_.judge.has_plan()) {
@@ -230,7 +233,7 @@ class LatencySearch {
     const Annealing annealing = {.targets = SitesInReach(task_, ledger, kSpareSites),
                                  .hot = hot * scale,
                                  .cold = 1e-4 * scale,
-                                 .overflow_weight = 1,
+                                 .overflow_weight = 0.5,
                                  .enough = floor_.objective,
                                  .seed = ++trials_};
     Anneal(task_, annealing, ledger, timeline, budget);
