@@ -1,6 +1,7 @@
 #include "core/cost/memory.h"
 
 #include <algorithm>
+#include <set>
 
 namespace shardplan {
 
@@ -12,6 +13,23 @@ double BackwardScratchBytes(const Graph& graph, const Workload& workload, NodeId
     // A late gradient is the fresh one, unless another node adds to it.
     const bool kept = workload.GradientComesLate(tensor) && graph.readers[weight].size() == 1;
     bytes += trained.bytes - (kept ? trained.elements * workload.gradient_bytes : 0);
+  }
+  return bytes;
+}
+
+double DeferredBytes(const Graph& graph, const NodeCosts& costs, std::span<const NodeId> nodes,
+                     bool recompute) {
+  double bytes = 0;
+  std::set<TensorId> saved;
+  for (const NodeId node : nodes) {
+    if (costs[node].memory_is_stated || !Trains(graph, node)) continue;
+    for (const TensorId output : graph.outputs[node]) bytes += graph.tensors[output].bytes;
+    if (!recompute || !IsRecomputed(graph.nodes[node])) continue;
+    for (const TensorId tensor : graph.saved[node]) {
+      const TensorId storage = graph.tensors[tensor].storage;
+      if (graph.tensors[storage].writer.valid() && saved.insert(storage).second)
+        bytes += graph.tensors[storage].bytes;
+    }
   }
   return bytes;
 }

@@ -57,6 +57,11 @@ void ForEachKept(const Graph& graph, NodeId id, bool recompute, const Keep& keep
 // one for each weight, which is then added to the step's.
 double BackwardScratchBytes(const Graph& graph, const Workload& workload, NodeId node);
 
+// What the weights' gradients need while they are put off: the gradients of the outputs of the
+// nodes that read trained weights, and where those are recomputed, the activations that they saved.
+double DeferredBytes(const Graph& graph, const NodeCosts& costs, std::span<const NodeId> nodes,
+                     bool recompute);
+
 // Reusable scratch space for replays; each costs time in proportion to its part alone.
 //
 // A replay is monotone: leaving out nodes, or received or sent tensors, never raises the peak,

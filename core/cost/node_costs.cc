@@ -112,14 +112,17 @@ class NodePricer {
 
 }  // namespace
 
+bool Trains(const Graph& graph, NodeId node) {
+  return RunsKernel(*graph.nodes[node].source) &&
+         std::ranges::any_of(graph.weights[node],
+                             [&](TensorId id) { return graph.tensors[id].has_gradient; });
+}
+
 double DeferrableSeconds(const Graph& graph, const NodeCosts& costs,
                          std::span<const NodeId> nodes) {
-  const auto trains = [&](TensorId weight) { return graph.tensors[weight].has_gradient; };
   double seconds = 0;
-  for (const NodeId node : nodes) {
-    if (std::ranges::any_of(graph.weights[node], trains))
-      seconds += costs[node].backward_seconds / 2;
-  }
+  for (const NodeId node : nodes)
+    seconds += Trains(graph, node) ? costs[node].backward_seconds / 2 : 0;
   return seconds;
 }
 

@@ -25,8 +25,10 @@ struct NodeCost {
 
 using NodeCosts = Table<NodeId, NodeCost>;
 
-// What the weights' gradients take: half the backward pass of each node that reads a trained
-// weight.
+// Whether the node computes the gradient of a weight.
+bool Trains(const Graph& graph, NodeId node);
+
+// What the weights' gradients take: half the backward pass of each node that computes one.
 double DeferrableSeconds(const Graph& graph, const NodeCosts& costs, std::span<const NodeId> nodes);
 
 // With `needs_times`, INVALID_ARGUMENT if an estimate needs a figure that the type lacks. Where a

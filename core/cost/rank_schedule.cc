@@ -135,16 +135,18 @@ int64_t ReplayedPasses(const Pipelining& pipelining) {
          pipelining.virtual_stages;
 }
 
-double PeakStashBytes(const Pipelining& pipelining, int rank, std::span<const double> stashes) {
-  const PassKind last = pipelining.schedule == PipelineSchedule::kZeroBubble ? PassKind::kWeights
-                                                                             : PassKind::kBackward;
+double PeakKeptBytes(const Pipelining& pipelining, int rank, std::span<const Kept> parts) {
+  const bool defers = pipelining.schedule == PipelineSchedule::kZeroBubble;
   double held = 0;
   double peak = 0;
   // The warm-up ends within the third round, and from then on every round is alike.
   for (RankOrder order(Shortened(pipelining, kReplayedRounds), rank); !order.done();) {
     const Pass pass = order.next();
-    if (pass.kind == PassKind::kForward) peak = std::max(peak, held += stashes[pass.chunk]);
-    if (pass.kind == last) held -= stashes[pass.chunk];
+    const Kept& kept = parts[pass.chunk];
+    if (pass.kind == PassKind::kForward) held += kept.stash;
+    if (pass.kind == PassKind::kBackward) held += defers ? kept.deferred : -kept.stash;
+    if (pass.kind == PassKind::kWeights) held -= kept.stash + kept.deferred;
+    peak = std::max(peak, held);
     order.Advance(pass.kind);
   }
   return peak;

@@ -27,8 +27,13 @@ double ScheduleSeconds(const Pipelining& pipelining, std::span<const PassSeconds
 // How many passes `ScheduleSeconds` replays.
 int64_t ReplayedPasses(const Pipelining& pipelining);
 
-// The most that a rank keeps for backward passes at once. `stashes` has what one micro-batch keeps
-// in each of its parts.
-double PeakStashBytes(const Pipelining& pipelining, int rank, std::span<const double> stashes);
+// What one micro-batch keeps in a part.
+struct Kept {
+  double stash = 0;     // From its forward pass until its last backward one.
+  double deferred = 0;  // As well, while the weights' gradients are put off.
+};
+
+// The most that a rank with these parts keeps at once.
+double PeakKeptBytes(const Pipelining& pipelining, int rank, std::span<const Kept> parts);
 
 }  // namespace shardplan

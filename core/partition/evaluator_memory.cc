@@ -61,12 +61,17 @@ void Split::FillDevices(const Layout& layout, PartId leader, PartScore& score) {
     Footprint footprint = alone ? OwnFootprint(leader, device, score.recomputes)
                                 : JointFootprint(layout, leader, device, score);
     if (layout.rounds) {
-      std::vector<double> stashes;
+      const NodeCosts& costs = problem_.costs[problem_.processor_of[type]];
+      const bool defers = problem_.schedule == PipelineSchedule::kZeroBubble;
+      std::vector<Kept> kept;
       for (const PartId part : tenants) {
-        stashes.push_back(OwnFootprint(part, device, score.recomputes).stash);
+        kept.push_back({.stash = OwnFootprint(part, device, score.recomputes).stash,
+                        .deferred = defers ? DeferredBytes(problem_.graph, costs, nodes_[part],
+                                                           score.recomputes)
+                                           : 0});
       }
       footprint.running +=
-          std::max(0.0, PeakStashBytes(*layout.rounds, leader.value(), stashes) - footprint.stash);
+          std::max(0.0, PeakKeptBytes(*layout.rounds, leader.value(), kept) - footprint.stash);
     }
     const double excess = footprint.Peak(score.in_flight) - problem_.Capacity(type);
     if (excess <= worst) continue;

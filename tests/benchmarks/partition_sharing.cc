@@ -48,7 +48,6 @@ const AfterFlags kRegistration([] {
     RegisterTransformer("fit", "fit { saturate: true }", hosts);
     RegisterTransformer("latency", "inference {} latency {}", hosts);
     RegisterTransformer("interleaved", "throughput { max_parts_per_device: 4 }", hosts);
-    RegisterTransformer("zero_bubble", "training { schedule: ZERO_BUBBLE }", hosts);
   }
 });
 

@@ -19,10 +19,10 @@ TEST(RankScheduleTest, EqualPartsAgreeWithTheClosedForms) {
           const double bubble = pipelining.BubbleShare(1.0 / 3) * (ranks - 1);
           EXPECT_NEAR(ScheduleSeconds(pipelining, parts), 3 * chunks * (rounds * ranks + bubble),
                       1e-9);
-          const std::vector<double> stashes(chunks, 1);
+          const std::vector<Kept> stashes(chunks, {.stash = 1});
           for (int rank = 0; rank < ranks; ++rank) {
             const bool is_bound = schedule == PipelineSchedule::kZeroBubble && chunks > 1;
-            EXPECT_EQ(PeakStashBytes(pipelining, rank, stashes),
+            EXPECT_EQ(PeakKeptBytes(pipelining, rank, stashes),
                       is_bound ? ranks * chunks : pipelining.PartsInFlight(rank));
           }
         }
@@ -40,8 +40,15 @@ TEST(RankScheduleTest, TokenPartsDoNotShrinkTheBubble) {
 
 TEST(RankScheduleTest, TheFirstPartOfARankKeepsTheMost) {
   const Pipelining pipelining = {PipelineSchedule::kInterleaved, 4, 2, 64};
-  EXPECT_EQ(PeakStashBytes(pipelining, 0, std::vector<double>{1, 0}), 8);
-  EXPECT_EQ(PeakStashBytes(pipelining, 0, std::vector<double>{0, 1}), 4);
+  EXPECT_EQ(PeakKeptBytes(pipelining, 0, std::vector<Kept>{{1}, {0}}), 8);
+  EXPECT_EQ(PeakKeptBytes(pipelining, 0, std::vector<Kept>{{0}, {1}}), 4);
+}
+
+TEST(RankScheduleTest, LaterRanksPutOffMoreOfTheWeightsGradients) {
+  const Pipelining pipelining = {PipelineSchedule::kZeroBubble, 4, 1, 64};
+  const std::vector<Kept> kept = {{.stash = 10, .deferred = 1}};
+  EXPECT_EQ(PeakKeptBytes(pipelining, 0, kept), 41);
+  EXPECT_EQ(PeakKeptBytes(pipelining, 3, kept), 44);
 }
 
 TEST(RankScheduleTest, AnyNumberOfMicroBatchesRunsWithOnePartOnARank) {

@@ -19,6 +19,8 @@ using BlockId = Index<struct BlockTag>;
 constexpr int kMaxKinds = 8;
 constexpr int kFewestBlocks = 768;
 constexpr int kBlocksForEachSite = 24;
+// Colocated units this close together stay in one block. Others are brought together afterwards.
+constexpr int kLongestBundle = 16;
 constexpr int kMaxBlocks = 1 << 15;
 
 // Interchangeable sites.
@@ -67,8 +69,17 @@ struct Blocks {
                       (task.CostOf(b, kind[0]).seconds < kInfinity);
              });
     };
+    int bundled_until = -1;
+    bool is_due = true;
     for (const UnitId unit : graph.ids()) {
-      if (unit.value() == 0 || differ(UnitId(unit.value() - 1), unit)) {
+      is_due = is_due || differ(UnitId(unit.value() - 1), unit);
+      const bool starts_block = is_due && unit.value() > bundled_until;
+      if (const auto mates = graph.bundles[graph.bundle_of[unit]]; mates[0] == unit) {
+        const int last = std::ranges::max(mates).value();
+        if (last - unit.value() < kLongestBundle) bundled_until = std::max(bundled_until, last);
+      }
+      if (starts_block) {
+        is_due = false;
         transient_bytes.Add(0);
         costs.resize(costs.size() + kinds.size());
       }

@@ -41,17 +41,21 @@ std::optional<Assignment> ListSchedule(const Task& task, Budget& budget) {
       const UnitCost& cost = task.CostOf(unit, site);
       double start = free_at[site];
       double seconds = cost.seconds;
+      double needed = cost.floor_bytes;
       for (const NetId net : graph.nets_of[unit]) {
         const UnitId writer = graph.pins[net][0];
         if (!graph.nets[net].is_written || writer == unit) continue;
         const bool crosses = assignment[writer] != site;
         start = std::max(start,
                          ends[writer] + (crosses ? task.Price(net, assignment[writer], site) : 0));
-        if (crosses) seconds += task.Price(net, site, assignment[writer]);
+        if (!crosses) continue;
+        seconds += task.Price(net, site, assignment[writer]);
+        if (cost.holds_nets) needed += graph.nets[net].held_bytes;
       }
       const double transient =
           std::max(transients[site], cost.holds_nets ? graph.transient_bytes[unit] : 0);
-      const double excess = bytes[site] + cost.floor_bytes + transient - task.sites[site].capacity;
+      // As much again is kept for what the site may yet have to send.
+      const double excess = bytes[site] + needed + 2 * transient - task.sites[site].capacity;
       const std::pair outcome(std::max(0.0, excess), start + seconds);
       if (outcome >= best) continue;
       best = outcome;
@@ -62,6 +66,11 @@ std::optional<Assignment> ListSchedule(const Task& task, Budget& budget) {
     ends[unit] = free_at[home] = std::min(best.second, 1e300);
     const UnitCost& cost = task.CostOf(unit, home);
     bytes[home] += cost.floor_bytes;
+    for (const NetId net : graph.nets_of[unit]) {
+      const SiteId from = assignment[graph.pins[net][0]];
+      if (!cost.holds_nets || !graph.nets[net].is_written || from == home) continue;
+      for (const SiteId end : {from, home}) bytes[end] += graph.nets[net].held_bytes;
+    }
     if (cost.holds_nets) transients[home] = std::max(transients[home], graph.transient_bytes[unit]);
   }
   if (!MeetConstraints(task, assignment)) return std::nullopt;
