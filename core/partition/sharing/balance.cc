@@ -14,6 +14,7 @@
 #include "core/partition/sharing/itinerary.h"
 #include "core/partition/sharing/replicate.h"
 #include "core/partition/sharing/searches.h"
+#include "core/partition/sharing/size_packing.h"
 
 namespace shardplan::sharing {
 namespace {
@@ -153,9 +154,7 @@ class Balancer {
 std::optional<Assignment> AnyStart(const Task& task, const Cancellation& cancellation) {
   Budget budget(kMaxSteps / 8, cancellation);
   if (std::optional<Assignment> packed = PackChain(task, 1, budget)) return packed;
-  std::vector<SiteId> all;
-  for (const SiteId site : task.sites.ids()) all.push_back(site);
-  return PackBySize(task, all);
+  return PackBySize(task, RoomiestSites(task.sites, task.sites.size()));
 }
 
 }  // namespace

@@ -14,8 +14,4 @@ namespace shardplan::sharing {
 // `transient_share` of the most that it can be. Null if it finds none within the budget.
 std::optional<Assignment> PackChain(const Task& task, double transient_share, Budget& budget);
 
-// Each bundle, largest first, on the first site with room for its weights, or else on the emptiest.
-// Null if some bundle runs on none of `sites`.
-std::optional<Assignment> PackBySize(const Task& task, const std::vector<SiteId>& sites);
-
 }  // namespace shardplan::sharing

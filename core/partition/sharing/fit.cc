@@ -13,6 +13,7 @@
 #include "core/partition/sharing/itinerary.h"
 #include "core/partition/sharing/replicate.h"
 #include "core/partition/sharing/searches.h"
+#include "core/partition/sharing/size_packing.h"
 
 namespace shardplan::sharing {
 namespace {
@@ -55,7 +56,7 @@ class Fitter {
 
     TryOneSite();
     PackInOrder();
-    if (!judge_.has_plan()) PackAnyhow(RoomiestSites(task_.sites.size()));
+    if (!judge_.has_plan()) PackAnyhow(RoomiestSites(task_.sites, task_.sites.size()));
     for (int squeezes = 0; squeezes < kMaxSqueezes && MayFreeASite(); ++squeezes) {
       if (!FreeASite()) break;
     }
@@ -69,17 +70,6 @@ class Fitter {
   bool MayFreeASite() const { return judge_.has_plan() && judge_.score().devices > floor_.devices; }
   int64_t AnnealingSteps() const {
     return std::min(kMaxAnnealingSteps, kStepsForEachUnit * task_.graph.size());
-  }
-
-  // Pinned sites first, as every plan has them.
-  std::vector<SiteId> RoomiestSites(int count) const {
-    std::vector<SiteId> sites;
-    for (const SiteId site : task_.sites.ids()) sites.push_back(site);
-    std::ranges::stable_sort(sites, {}, [&](SiteId site) {
-      return std::pair(!task_.sites[site].pinned, -task_.sites[site].capacity);
-    });
-    sites.resize(count);
-    return sites;
   }
 
   void TryOneSite() {
@@ -139,7 +129,7 @@ class Fitter {
       if (scattered) assignment[unit] = *site;
     }
     if (!scattered || !Improve(assignment, sites, /*keeps_parts=*/false)) {
-      PackAnyhow(RoomiestSites(devices - 1));
+      PackAnyhow(RoomiestSites(task_.sites, devices - 1));
     }
     return judge_.score().devices < devices && !cancellation_.cancelled();
   }

@@ -8,7 +8,10 @@
 #include "core/partition/sharing/chain_packing.h"
 #include "core/partition/sharing/exhaust.h"
 #include "core/partition/sharing/floors.h"
+#include "core/partition/sharing/joining.h"
+#include "core/partition/sharing/list_schedule.h"
 #include "core/partition/sharing/searches.h"
+#include "core/partition/sharing/size_packing.h"
 #include "core/partition/sharing/timeline.h"
 
 namespace shardplan::sharing {
@@ -18,64 +21,6 @@ constexpr int64_t kPackingSteps = 40'000'000;
 constexpr int64_t kStepsForEachSquaredUnit = 100'000;
 constexpr int64_t kMaxAnnealingSteps = 280'000'000;
 constexpr int kSpareSites = 2;
-constexpr int64_t kMaxListingChoices = 20'000'000;
-
-// Each unit, most urgent first, on the site where it would end soonest and that has room for it.
-std::optional<Assignment> ListSchedule(const Task& task, Budget& budget) {
-  const UnitGraph& graph = task.graph;
-  const int64_t most_sites = kMaxListingChoices / (graph.size() + graph.pins.item_count());
-  const IndexRange<SiteId> sites(
-      static_cast<int>(std::clamp<int64_t>(most_sites, 1, task.sites.size())));
-  Assignment assignment(graph.size());
-  Table<BundleId, SiteId> homes(graph.bundles.size());
-  Table<UnitId, double> ends(graph.size());
-  Table<SiteId, double> free_at(task.sites.size());
-  Table<SiteId, double> bytes(task.sites.size());
-  Table<SiteId, double> transients(task.sites.size());
-  for (const UnitId unit : ByUrgency(task, nullptr)) {
-    if (budget.exhausted()) return std::nullopt;
-    SiteId& home = homes[graph.bundle_of[unit]];
-    std::pair<double, double> best = {kInfinity, kInfinity};  // Overflow, then its end.
-    for (const SiteId site : sites) {
-      if (!task.MayRun(unit, site) || (home.valid() && site != home)) continue;
-      const UnitCost& cost = task.CostOf(unit, site);
-      double start = free_at[site];
-      double seconds = cost.seconds;
-      double needed = cost.floor_bytes;
-      for (const NetId net : graph.nets_of[unit]) {
-        const UnitId writer = graph.pins[net][0];
-        if (!graph.nets[net].is_written || writer == unit) continue;
-        const bool crosses = assignment[writer] != site;
-        start = std::max(start,
-                         ends[writer] + (crosses ? task.Price(net, assignment[writer], site) : 0));
-        if (!crosses) continue;
-        seconds += task.Price(net, site, assignment[writer]);
-        if (cost.holds_nets) needed += graph.nets[net].held_bytes;
-      }
-      const double transient =
-          std::max(transients[site], cost.holds_nets ? graph.transient_bytes[unit] : 0);
-      // As much again is kept for what the site may yet have to send.
-      const double excess = bytes[site] + needed + 2 * transient - task.sites[site].capacity;
-      const std::pair outcome(std::max(0.0, excess), start + seconds);
-      if (outcome >= best) continue;
-      best = outcome;
-      assignment[unit] = site;
-    }
-    if (!assignment[unit].valid()) assignment[unit] = SiteId(0);
-    home = assignment[unit];
-    ends[unit] = free_at[home] = std::min(best.second, 1e300);
-    const UnitCost& cost = task.CostOf(unit, home);
-    bytes[home] += cost.floor_bytes;
-    for (const NetId net : graph.nets_of[unit]) {
-      const SiteId from = assignment[graph.pins[net][0]];
-      if (!cost.holds_nets || !graph.nets[net].is_written || from == home) continue;
-      for (const SiteId end : {from, home}) bytes[end] += graph.nets[net].held_bytes;
-    }
-    if (cost.holds_nets) transients[home] = std::max(transients[home], graph.transient_bytes[unit]);
-  }
-  if (!MeetConstraints(task, assignment)) return std::nullopt;
-  return assignment;
-}
 
 // The fastest site that holds the whole model, if any does.
 std::optional<Assignment> OnOneSite(const Task& task, Budget& budget) {
@@ -99,73 +44,6 @@ std::optional<Assignment> OnOneSite(const Task& task, Budget& budget) {
   return std::nullopt;
 }
 
-// Joins a part to the one that it follows without a pause, where that delays nothing.
-std::vector<Run> JoinedRuns(const Task& task, const Plan& plan, const Score& score) {
-  const UnitGraph& graph = task.graph;
-  const Assignment assignment = AssignmentOf(task, plan);
-  const auto part_of = [&](UnitId unit) { return plan.part_of[task.problem.units.nodes[unit][0]]; };
-  const auto units_of = Lists<PartId, UnitId>::Collect(score.parts.size(), [&](const auto& emit) {
-    for (const UnitId unit : graph.ids()) emit(part_of(unit), unit);
-  });
-  struct Joint {
-    double start;
-    double end;
-    bool has_fixed;
-
-    std::vector<PartId> readers = {};
-  };
-  std::vector<Run> runs;
-  std::vector<Joint> joints;
-  Table<PartId, int> run_of(score.parts.size(), -1);
-  Table<SiteId, int> last_runs(task.sites.size(), -1);
-  for (const PartId id : score.parts.ids()) {
-    const PartScore& part = score.parts[id];
-    const SiteId site = assignment[units_of[id][0]];
-    const double end = part.start_seconds + part.compute_seconds + part.transfer_seconds;
-    const bool is_fixed =
-        std::ranges::any_of(units_of[id], [&](UnitId unit) { return graph.fixed[unit].valid(); });
-    std::vector<int> sources;
-    std::vector<PartId> readers;
-    for (const UnitId unit : units_of[id]) {
-      for (const UnitId before : task.problem.units.predecessors[unit]) {
-        if (part_of(before) != id) sources.push_back(run_of[part_of(before)]);
-      }
-      for (const UnitId after : task.problem.units.successors[unit])
-        readers.push_back(part_of(after));
-    }
-    const bool shares_cores = part.threads < task.TypeOf(site).cores;
-    int run = shares_cores && !sources.empty() ? std::ranges::max(sources) : last_runs[site];
-    const auto can_join = [&](Joint& joint) {
-      std::erase_if(joint.readers,
-                    [&](PartId reader) { return reader == id || run_of[reader] == run; });
-      return runs[run].site == site && runs[run].threads == part.threads &&
-             !(is_fixed && joint.has_fixed) && joint.end >= part.start_seconds &&
-             joint.readers.size() < 64 &&
-             std::ranges::all_of(
-                 sources,
-                 [&](int source) {
-                   return source == run || (source < run && joints[source].end <= joint.start);
-                 }) &&
-             std::ranges::all_of(
-                 joint.readers,
-                 [&](PartId reader) {
-                   return run_of[reader] < 0 && score.parts[reader].start_seconds >= end;
-                 });
-    };
-    if (run < 0 || !can_join(joints[run])) {
-      run = last_runs[site] = static_cast<int>(runs.size());
-      runs.push_back({.site = site, .units = {}, .threads = part.threads});
-      joints.push_back({.start = part.start_seconds, .end = end, .has_fixed = false});
-    }
-    run_of[id] = run;
-    runs[run].units.insert(runs[run].units.end(), units_of[id].begin(), units_of[id].end());
-    joints[run].end = end;
-    joints[run].has_fixed |= is_fixed;
-    joints[run].readers.insert(joints[run].readers.end(), readers.begin(), readers.end());
-  }
-  return runs;
-}
-
 class LatencySearch {
  public:
   LatencySearch(const Task& task, const Cancellation& cancellation)
@@ -178,9 +56,7 @@ class LatencySearch {
     if (IsOpen()) Consider(ListSchedule(task_, budget));
     if (IsOpen()) Consider(PackChain(task_, 1, budget));
     if (!task_.judge.has_plan()) {
-      std::vector<SiteId> all;
-      for (const SiteId site : task_.sites.ids()) all.push_back(site);
-      Consider(PackBySize(task_, all));
+      Consider(PackBySize(task_, RoomiestSites(task_.sites, task_.sites.size())));
     }
     std::ranges::stable_sort(starts_, {}, &Start::standing);
     const int64_t units = std::min(task_.graph.size(), 1000);
