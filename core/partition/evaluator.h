@@ -74,6 +74,8 @@ class Split {
   // With one part on each device, calls after the first cost O(replicas x (parts + crossings)).
   std::optional<Score> ScoreOn(const Placement& placement, const Threads& threads = {});
 
+  // Whether the parts follow the data's order and the request's constraints.
+  bool valid() const { return valid_; }
   const Lists<PartId, NodeId>& nodes() const { return nodes_; }
   const std::vector<Crossing>& crossings() const { return crossings_; }
   // Each tensor once for every other part that reads it.

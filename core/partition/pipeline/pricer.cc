@@ -312,24 +312,33 @@ double Pricer::Seconds(CutId end, const Boundary& boundary, const SlotType& slot
   return slowest;
 }
 
-double Pricer::FinishSeconds(CutId end, const Boundary& boundary, const SlotType& slot) const {
+double Pricer::FinishSeconds(CutId end, const Boundary& boundary, const SlotType& slot,
+                             int replicas, const Link& replica_link) const {
   const Workload& workload = problem_.workload;
   double longest = 0;
   for (const SlotType::Member& member : slot.members) {
     double seconds = TransferSeconds(boundary.ties, member.local) +
                      workload.OptimizerSeconds(boundary.trained, *processors_[member.processor]);
-    if (supply_->replicas > 1) {
+    if (replicas > 1) {
       // More backward work hides more, so here a bound counts all that the part may hold.
       const double backward =
           cuts_.totals().training(cuts_[end].outer.row, member.processor).backward_seconds -
           cuts_.totals().training(start_.inner.row, member.processor).backward_seconds +
           unseen_backward_seconds_[member.processor];
-      seconds += workload.ExposedAllReduceSeconds(boundary.trained.elements, supply_->replicas,
-                                                  slot.replica_link, backward);
+      seconds += workload.ExposedAllReduceSeconds(boundary.trained.elements, replicas, replica_link,
+                                                  backward);
     }
     longest = std::max(longest, seconds);
   }
   return longest;
+}
+
+double Pricer::FinishSecondsTo(CutId end, const Move& move, int replicas,
+                               const Link& replica_link) {
+  const Boundary& boundary = BoundaryTo(end);
+  budget_->Spend(15);
+  const SlotTypeId slot = move.slot.valid() ? move.slot : supply_->pinned[boundary.fixed];
+  return FinishSeconds(end, boundary, supply_->slot_types[slot], replicas, replica_link);
 }
 
 std::optional<Price> Pricer::PriceTo(CutId end, const Move& move, int in_flight, double max_seconds,
@@ -356,7 +365,8 @@ std::optional<Price> Pricer::PriceTo(CutId end, const Move& move, int in_flight,
       const double least = cuts_.totals().common(cuts_[end].inner.row).least_seconds -
                            cuts_.totals().common(start_.outer.row).least_seconds;
       price.extra_seconds = std::max(0.0, seconds - std::max(0.0, least));
-      price.finish_seconds = FinishSeconds(end, boundary, slot);
+      price.finish_seconds =
+          FinishSeconds(end, boundary, slot, supply_->replicas, slot.replica_link);
     }
     return price;
   }

@@ -52,6 +52,10 @@ class Pricer {
   // part, does not fit, or takes over `max_seconds`. With `settle`, the price is certain.
   std::optional<Price> PriceTo(CutId end, const Move& move, int in_flight, double max_seconds,
                                bool settle);
+  // The fixed part that it holds, if any.
+  FixedId FixedTo(CutId end) { return BoundaryTo(end).fixed; }
+  // Its finish with other replicas than the supply's. It must have a price for the move.
+  double FinishSecondsTo(CutId end, const Move& move, int replicas, const Link& replica_link);
 
  private:
   // What follows from the two cuts alone.
@@ -98,7 +102,8 @@ class Pricer {
   Peak Replay(CutId end, ProcessorId processor, bool recompute);
   double Seconds(CutId end, const Boundary& boundary, const SlotType& slot, const Move& move,
                  bool recompute) const;
-  double FinishSeconds(CutId end, const Boundary& boundary, const SlotType& slot) const;
+  double FinishSeconds(CutId end, const Boundary& boundary, const SlotType& slot, int replicas,
+                       const Link& replica_link) const;
 
   const Problem& problem_;
   const Measures& measures_;

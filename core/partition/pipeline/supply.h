@@ -79,6 +79,7 @@ class Suppliers {
   Supply Real(int replicas, int replicas_per_host) const;
   // Whether `Real` leaves out no better way to place so many replicas.
   bool RealBounds(int replicas) const;
+  SlotType RealSlotType(const std::vector<DeviceId>& devices) const;
 
  private:
   struct TypeFacts {
@@ -89,7 +90,6 @@ class Suppliers {
   Supply Start(int replicas) const;
   SlotType::Member MemberOf(DeviceTypeId id) const;
   double SpeedOf(DeviceId device) const;
-  SlotType RealSlotType(const std::vector<DeviceId>& devices) const;
   std::vector<std::vector<DeviceId>> FormSlots(int replicas, int replicas_per_host) const;
   DeviceTypeId FindBestInEveryWay() const;
 
