@@ -29,6 +29,19 @@ std::string Devices(const v1::Part& part) {
                       part.devices_size() > kMaxListed ? ", ..." : "");
 }
 
+std::string Summary(const v1::Part& part) {
+  if (part.devices().empty()) {
+    return absl::StrCat(
+        part.nodes_size() == 1 ? "" : absl::StrCat(", ", part.nodes_size(), " nodes"), "\\n",
+        Span(part.nodes()));
+  }
+  return absl::StrCat(" on ", Devices(part), "\\n", Span(part.nodes()), "\\n",
+                      FormatSeconds(part.compute_seconds() + part.transfer_seconds()),
+                      part.recompute() == v1::FULL ? " with recomputation, " : ", ",
+                      FormatBytes(static_cast<double>(part.memory().peak_bytes())), " of ",
+                      FormatBytes(static_cast<double>(part.memory().capacity_bytes())));
+}
+
 }  // namespace
 
 std::string DrawParts(std::string_view title, const v1::PartitionResponse& response) {
@@ -36,12 +49,7 @@ std::string DrawParts(std::string_view title, const v1::PartitionResponse& respo
   if (!title.empty()) absl::StrAppend(&dot, "  label=\"", Text(title), "\";\n  labelloc=t;\n");
   for (int index = 0; index < response.parts_size(); ++index) {
     const v1::Part& part = response.parts(index);
-    absl::StrAppend(&dot, "  part", index, " [label=\"part ", index, " on ", Devices(part), "\\n",
-                    Span(part.nodes()), "\\n",
-                    FormatSeconds(part.compute_seconds() + part.transfer_seconds()),
-                    part.recompute() == v1::FULL ? " with recomputation, " : ", ",
-                    FormatBytes(static_cast<double>(part.memory().peak_bytes())), " of ",
-                    FormatBytes(static_cast<double>(part.memory().capacity_bytes())), "\"];\n");
+    absl::StrAppend(&dot, "  part", index, " [label=\"part ", index, Summary(part), "\"];\n");
   }
   for (const v1::Edge& edge : response.edges()) {
     absl::StrAppend(&dot, "  part", edge.from_part(), " -> part", edge.to_part(), " [label=\" ",

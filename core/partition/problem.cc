@@ -1,6 +1,7 @@
 #include "core/partition/problem.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <set>
 #include <utility>
@@ -137,6 +138,35 @@ void NoteEstimates(const Problem& problem, std::vector<std::string>& assumptions
   }
 }
 
+// Fusion has one device in mind, and needs to know nothing of it.
+absl::StatusOr<Problem> ReadFusionProblem(const v1::PartitionRequest& request,
+                                          std::vector<std::string>& assumptions,
+                                          const Cancellation& cancellation) {
+  if (!request.has_graph()) {
+    return InvalidField("graph",
+                        "is required by the fusion goal; no cut enters a transformer's layers");
+  }
+  ABSL_RETURN_IF_ERROR(CheckRange("fusion.max_nodes", request.fusion().max_nodes(), 0,
+                                  std::numeric_limits<int>::max()));
+  for (int index = 0; index < request.fixed_parts_size(); ++index) {
+    if (request.fixed_parts(index).devices().empty()) continue;
+    return InvalidField(FixedField(FixedId(index)) + ".devices",
+                        "must be empty, because the fusion goal places nothing on devices");
+  }
+  if (request.has_inventory()) assumptions.emplace_back("Fusion does not use the inventory.");
+  if (!request.has_inference()) {
+    assumptions.emplace_back(
+        "The workload is training: a part's outputs include the tensors that "
+        "the backward pass keeps. Fusion uses no other training setting.");
+  }
+  Problem problem;
+  ABSL_RETURN_IF_ERROR(ReadGoal(request, problem, assumptions));
+  problem.max_parts_per_device = kUnlimited;
+  ABSL_ASSIGN_OR_RETURN(problem.graph, ReadGraph(request.graph(), cancellation));
+  ABSL_RETURN_IF_ERROR(ReadConstraints(request, problem));
+  return problem;
+}
+
 }  // namespace
 
 FixedId Problem::FixedIn(std::span<const NodeId> unit) const {
@@ -162,6 +192,7 @@ absl::StatusOr<Table<ProcessorId, NodeCosts>> PriceOnEachProcessor(
 absl::StatusOr<Problem> ReadProblem(const v1::PartitionRequest& request, const v1::Graph& graph,
                                     std::vector<std::string>& assumptions,
                                     const Cancellation& cancellation) {
+  if (request.has_fusion()) return ReadFusionProblem(request, assumptions, cancellation);
   Problem problem;
   ABSL_ASSIGN_OR_RETURN(problem.cluster, ReadInventory(request.inventory(), assumptions));
   const std::vector<DeviceId> available = problem.cluster.AvailableDevices();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -66,26 +65,60 @@ void DescribeModules(const Graph& graph, const Split& split, v1::PartitionRespon
   }
 }
 
-absl::Status DescribeEdges(const Graph& graph, const Split& split,
+// Parts without devices, each with what it reads and what outlives it.
+void DescribeClusters(const Graph& graph, const Split& split, bool training,
+                      const Cancellation& cancellation, v1::PartitionResponse& response) {
+  Table<TensorId, bool> outlives(graph.tensors.size());
+  for (const Split::Crossing& crossing : split.crossings()) outlives[crossing.tensor] = true;
+  for (const NodeId node : IndexRange<NodeId>(training ? graph.nodes.size() : 0)) {
+    for (const TensorId tensor : graph.saved[node]) outlives[tensor] = true;
+  }
+  Table<TensorId, PartId> last_users(graph.tensors.size());
+  for (const PartId id : split.nodes().ids()) {
+    v1::Part& part = *response.add_parts();
+    for (const NodeId node : split.nodes()[id]) {
+      if (cancellation.cancelled()) return;
+      part.add_nodes(graph.nodes[node].name);
+      for (const TensorId input : graph.inputs[node]) {
+        if (std::exchange(last_users[input], id) != id) part.add_inputs(graph.tensors[input].name);
+      }
+      for (const TensorId output : graph.outputs[node]) {
+        last_users[output] = id;
+        const Tensor& tensor = graph.tensors[output];
+        if (outlives[output] || tensor.is_output) part.add_outputs(tensor.name);
+      }
+    }
+  }
+}
+
+absl::Status DescribeEdges(const Graph& graph, const Split& split, const Cancellation& cancellation,
                            v1::PartitionResponse& response) {
-  std::map<std::pair<PartId, PartId>, v1::Edge> edges;
   if (split.cut_bytes() > 0x1p62) {
     return LimitExceeded("graph.tensors", "the best plan moves over 2^62 bytes between its parts");
   }
-  for (const Split::Crossing& crossing : split.crossings()) {
-    const Tensor& tensor = graph.tensors[crossing.tensor];
-
-    for (const PartId to : crossing.to) {
-      v1::Edge& edge = edges[{crossing.from, to}];
-      edge.add_tensors(tensor.name);
-      edge.set_bytes(edge.bytes() + static_cast<int64_t>(tensor.bytes));
+  using Delivery = std::pair<PartId, TensorId>;
+  const auto sent = Lists<PartId, Delivery>::Collect(split.nodes().size(), [&](const auto& emit) {
+    for (const Split::Crossing& crossing : split.crossings()) {
+      for (const PartId to : crossing.to) emit(crossing.from, {to, crossing.tensor});
     }
-  }
-  for (auto& [ends, edge] : edges) {
-    edge.set_from_part(ends.first.value());
-    edge.set_to_part(ends.second.value());
-    response.set_cut_bytes(response.cut_bytes() + edge.bytes());
-    *response.add_edges() = std::move(edge);
+  });
+  std::vector<Delivery> deliveries;
+  for (const PartId from : sent.ids()) {
+    deliveries.assign(sent[from].begin(), sent[from].end());
+    if (!std::ranges::is_sorted(deliveries)) std::ranges::sort(deliveries);
+    v1::Edge* edge = nullptr;
+    for (const auto& [to, id] : deliveries) {
+      if (cancellation.cancelled()) return absl::CancelledError();
+      if (edge == nullptr || edge->to_part() != to.value()) {
+        edge = response.add_edges();
+        edge->set_from_part(from.value());
+        edge->set_to_part(to.value());
+      }
+      const auto bytes = static_cast<int64_t>(graph.tensors[id].bytes);
+      edge->add_tensors(graph.tensors[id].name);
+      edge->set_bytes(edge->bytes() + bytes);
+      response.set_cut_bytes(response.cut_bytes() + bytes);
+    }
   }
   return absl::OkStatus();
 }
@@ -124,13 +157,21 @@ std::string FingerprintOf(const v1::PartitionResponse& response) {
 
 }  // namespace
 
-absl::StatusOr<v1::PartitionResponse> DescribeSolution(
-    const v1::PartitionRequest& request, const Problem& problem, const Solution& solution,
-    const std::vector<std::string>& assumptions) {
+absl::StatusOr<v1::PartitionResponse> DescribeSolution(const v1::PartitionRequest& request,
+                                                       const Problem& problem,
+                                                       const Solution& solution,
+                                                       const std::vector<std::string>& assumptions,
+                                                       const Cancellation& cancellation) {
   v1::PartitionResponse response;
-  DescribeParts(problem.graph, solution, response);
+  if (problem.goal == Goal::kFusion) {
+    DescribeClusters(problem.graph, *solution.split, !request.has_inference(), cancellation,
+                     response);
+  } else {
+    DescribeParts(problem.graph, solution, response);
+  }
+  if (cancellation.cancelled()) return absl::CancelledError();
   DescribeModules(problem.graph, *solution.split, response);
-  ABSL_RETURN_IF_ERROR(DescribeEdges(problem.graph, *solution.split, response));
+  ABSL_RETURN_IF_ERROR(DescribeEdges(problem.graph, *solution.split, cancellation, response));
   response.set_objective(solution.score.objective);
   response.set_lower_bound(solution.lower_bound);
   response.set_bottleneck_seconds(solution.score.bottleneck_seconds);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/cancellation.h"
 #include "core/partition/evaluator.h"
 #include "core/partition/problem.h"
 #include "shardplan/v1/partition.pb.h"
@@ -14,6 +15,7 @@ namespace shardplan {
 absl::StatusOr<v1::PartitionResponse> DescribeSolution(const v1::PartitionRequest& request,
                                                        const Problem& problem,
                                                        const Solution& solution,
-                                                       const std::vector<std::string>& assumptions);
+                                                       const std::vector<std::string>& assumptions,
+                                                       const Cancellation& cancellation = {});
 
 }  // namespace shardplan

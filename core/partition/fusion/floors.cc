@@ -1,0 +1,120 @@
+#include "core/partition/fusion/floors.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace shardplan::fusion {
+namespace {
+
+int32_t ClustersFor(const Netlist& netlist, const Bulk& bulk) {
+  return std::max(bulk.fixed_parts, (bulk.nodes - 1) / netlist.max_nodes + 1);
+}
+
+class BarrierPaths {
+ public:
+  explicit BarrierPaths(const Netlist& netlist)
+      : netlist_(netlist), depths_(BarriersBefore(netlist)), visits_(netlist.units.size()) {}
+
+  // True only if a path through a barrier leads from one to the other. It may miss a long one.
+  bool Separate(UnitId from, UnitId to) {
+    if (depths_[to] <= depths_[from]) return false;
+    const int64_t granted = allowance_.Grant();
+    int64_t steps = 0;
+    visit_ += 2;
+    stack_ = {{.unit = to, .passed = false, .next = 0}};
+    bool found = false;
+    for (; !found && !stack_.empty() && steps < granted; ++steps) {
+      Step& step = stack_.back();
+      const auto predecessors = netlist_.units.predecessors[step.unit];
+      if (step.next == predecessors.size()) {
+        stack_.pop_back();
+        continue;
+      }
+      const UnitId unit = predecessors[step.next++];
+      const bool passed = step.passed || netlist_.IsBarrier(unit);
+      found = unit == from && passed;
+      const int64_t visit = visit_ + (passed ? 1 : 0);
+      const int least_depth = depths_[from].value() + (passed ? 0 : 1);
+      if (unit <= from || depths_[unit].value() < least_depth || visits_[unit] >= visit) continue;
+      visits_[unit] = visit;
+      stack_.push_back({.unit = unit, .passed = passed, .next = 0});
+    }
+    allowance_.Spend(steps);
+    return found;
+  }
+
+ private:
+  struct Step {
+    UnitId unit;
+    bool passed;  // A barrier.
+    size_t next;
+  };
+
+  const Netlist& netlist_;
+  const Labels depths_;
+  Table<UnitId, int64_t> visits_;
+  int64_t visit_ = 0;
+  Allowance allowance_;
+  std::vector<Step> stack_;
+};
+
+}  // namespace
+
+Table<NetId, int32_t> LeastCuts(const Netlist& netlist, const Labels& clusters,
+                                const Cancellation& cancellation) {
+  constexpr size_t kPinsBack = 3;
+  BarrierPaths paths(netlist);
+  Table<NetId, int32_t> cuts(netlist.pins.size());
+  std::vector<int32_t> chains;  // For each pin, the most before it that are separate in a row.
+  for (const NetId net : cuts.ids()) {
+    const auto pins = netlist.pins[net];
+    chains.assign(pins.size(), 0);
+    size_t longest = 0;
+    Bulk bulk;
+    for (size_t index = 0; index < pins.size(); ++index) {
+      if (cancellation.cancelled()) return cuts;
+      bulk += netlist.bulks[pins[index]];
+      const auto extend = [&](size_t earlier) {
+        if (chains[earlier] >= chains[index] && clusters[pins[earlier]] < clusters[pins[index]] &&
+            paths.Separate(pins[earlier], pins[index])) {
+          chains[index] = chains[earlier] + 1;
+        }
+      };
+      extend(longest);
+      for (size_t back = 1; back <= std::min(index, kPinsBack); ++back) {
+        if (index - back != longest) extend(index - back);
+      }
+      if (chains[index] > chains[longest]) longest = index;
+    }
+    cuts[net] = std::max(chains[longest], ClustersFor(netlist, bulk) - 1);
+  }
+  return cuts;
+}
+
+// The nets of some weight or more connect the units into sets. A set that needs k clusters takes
+// k - 1 cuts of those nets, and the bound sums that over every weight.
+double LeastBytesBySize(const Netlist& netlist) {
+  Labels leaders(netlist.units.size());
+  for (const UnitId unit : leaders.ids()) leaders[unit] = unit;
+  const auto leader = [&](UnitId unit) {
+    while (leaders[unit] != unit) unit = leaders[unit] = leaders[leaders[unit]];
+    return unit;
+  };
+  Table<UnitId, Bulk> bulks = netlist.bulks;
+  double total = netlist.barrier_bytes;
+  for (const NetId net : netlist.pins.ids()) {
+    const UnitId first = leader(netlist.pins[net][0]);
+    for (const UnitId pin : netlist.pins[net]) {
+      const UnitId other = leader(pin);
+      if (other == first) continue;
+      const int apart = ClustersFor(netlist, bulks[first]) + ClustersFor(netlist, bulks[other]);
+      leaders[other] = first;
+      bulks[first] += bulks[other];
+      total += netlist.bytes[net] * (ClustersFor(netlist, bulks[first]) + 1 - apart);
+    }
+  }
+  return total;
+}
+
+}  // namespace shardplan::fusion
