@@ -11,14 +11,44 @@ int32_t ClustersFor(const Netlist& netlist, const Bulk& bulk) {
   return std::max(bulk.fixed_parts, (bulk.nodes - 1) / netlist.max_nodes + 1);
 }
 
+// A forest in which each unit hangs from the predecessor with the most barriers behind it, as the
+// range of a preorder that each subtree takes.
+struct Subtree {
+  int32_t first = 0;
+  int32_t size = 1;
+};
+
+Table<UnitId, Subtree> DeepestPaths(const Netlist& netlist, const Labels& depths) {
+  Table<UnitId, UnitId> parents(depths.size());
+  Table<UnitId, Subtree> subtrees(depths.size());
+  for (const UnitId unit : depths.ids().reversed()) {
+    for (const UnitId before : netlist.units.predecessors[unit]) {
+      if (depths[before].value() + netlist.bulks[before].barriers == depths[unit].value()) {
+        parents[unit] = std::max(parents[unit], before);
+      }
+    }
+    if (parents[unit].valid()) subtrees[parents[unit]].size += subtrees[unit].size;
+  }
+  Table<UnitId, int32_t> next_children(depths.size());
+  int32_t next_root = 0;
+  for (const UnitId unit : depths.ids()) {
+    int32_t& next = parents[unit].valid() ? next_children[parents[unit]] : next_root;
+    subtrees[unit].first = std::exchange(next, next + subtrees[unit].size);
+    next_children[unit] = subtrees[unit].first + 1;
+  }
+  return subtrees;
+}
+
 class BarrierPaths {
  public:
   explicit BarrierPaths(const Netlist& netlist)
-      : netlist_(netlist), depths_(BarriersBefore(netlist)), visits_(netlist.units.size()) {}
+      : netlist_(netlist), depths_(BarriersBefore(netlist)), subtrees_(DeepestPaths(netlist, depths_)), visits_(netlist.units.size()) {}
 
   // True only if a path through a barrier leads from one to the other. It may miss a long one.
   bool Separate(UnitId from, UnitId to) {
     if (depths_[to] <= depths_[from]) return false;
+    const int32_t offset = subtrees_[to].first - subtrees_[from].first;
+    if (offset > 0 && offset < subtrees_[from].size) return true;
     const int64_t granted = allowance_.Grant();
     int64_t steps = 0;
     visit_ += 2;
@@ -53,6 +83,7 @@ class BarrierPaths {
 
   const Netlist& netlist_;
   const Labels depths_;
+  const Table<UnitId, Subtree> subtrees_;
   Table<UnitId, int64_t> visits_;
   int64_t visit_ = 0;
   Allowance allowance_;
