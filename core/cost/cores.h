@@ -26,9 +26,11 @@ class CorePool {
     std::ranges::fill(free_at_, 0);
     transfers_end_ = 0;
   }
-  double FreeAt(int threads) const { return std::max(transfers_end_, free_at_[Count(threads) - 1]); }
+  double FreeAt(int threads) const {
+    return std::max(transfers_end_, free_at_[Count(threads) - 1]);
+  }
   void Run(int threads, double transfers_end, double end) {
- transfers_end_ = transfers_end;
+    transfers_end_ = transfers_end;
     const auto taken = free_at_.begin() + Count(threads);
     const auto later = std::upper_bound(taken, free_at_.end(), end);
     std::fill(std::move(taken, later, free_at_.begin()), later, end);

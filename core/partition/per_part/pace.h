@@ -24,15 +24,7 @@ inline int FewestReplicas(const Workload& workload, double seconds, double pace)
   return (workload.micro_batches - 1) / each + 1;
 }
 
-// The summed speed of the devices that so much work needs to keep the pace, in one part or many.
-// In training, r replicas that take t each need r >= M t / (pace + t), which is concave in t.
-inline double SpeedNeeded(const Workload& workload, double work, double pace, double least_speed) {
-  if (work <= 0) return 0;
-  if (!workload.training) return work / pace;
-  return workload.micro_batches * work / (pace + work / least_speed);
-}
-
-// The inverse of `SpeedNeeded`.
+// The pace at which `Demand::SpeedFor` gives this speed.
 inline double LeastPace(const Workload& workload, double work, double speed, double least_speed) {
   if (!workload.training) return work / speed;
   return std::max(0.0, workload.micro_batches * work / speed - work / least_speed);

@@ -29,7 +29,10 @@ constexpr int64_t kCountingSteps = 7'500'000;
 constexpr int64_t kMaxScoringSteps = 1'000'000;
 // A search with no plan yet may take this many times its budget.
 constexpr int64_t kPatience = 8;
+// So may one that bounds, while the gap is wide.
+constexpr double kWideGap = 0.04;
 constexpr int kWidth = 8;
+constexpr int kFewDevices = 16;  // Up to so many, a way is kept for each number taken.
 constexpr double kExact = 4 * kTolerance;
 // Cuts that finer ones will follow need only give a good plan to beat.
 constexpr double kRough = 0.005;
@@ -48,6 +51,7 @@ class Ladder {
         orders_(ListOrders(problem, measures_)),
         one_host_(!SpansHosts(problem.cluster, problem.cluster.AvailableDevices())),
         line_bounds_(one_host_ && orders_.size() == 1),
+        width_(suppliers_.device_count() <= kFewDevices ? kFewDevices : kWidth),
         counting_(kCountingSteps, cancellation),
         pool_floor_(EvenShareFloor(problem, measures_, pool_)),
         even_floor_(pool_floor_) {
@@ -149,56 +153,64 @@ class Ladder {
     const int units = problem_.units.size();
     if (units > limits_.coarse_chain) SearchChain(limits_.fine_chain, kFineSteps);
     if (Meets(pool_floor_) || (units <= limits_.fine_chain && problem_.units.IsChain())) return;
+    Resolution exact;
+    std::optional<int> cuts;
     if (units <= limits_.all_landmarks) {
-      Resolution exact = Restriction(problem_, Landmarks(units, true));
-      if (const std::optional<int> cuts = Count(exact)) {
-        SearchAt(std::move(exact), *cuts, kFineSteps, kExact);
-        if (*cuts <= limits_.finest_chain && best_.split) return;
-      }
+      cuts = Count(exact = Restriction(problem_, Landmarks(units, true)));
     }
-    if (units > limits_.fine_chain) SearchChain(limits_.finest_chain, kFineSteps);
-    if (Meets(pool_floor_) || units > limits_.all_landmarks) return;
+    const bool are_few = cuts && *cuts <= limits_.finest_chain;
+    if (!are_few && units > limits_.fine_chain) SearchChain(limits_.finest_chain, kFineSteps);
+    if (units <= limits_.all_landmarks && (!are_few || *cuts > 2 * units)) SearchRelaxations();
+    if (cuts) SearchAt(std::move(exact), *cuts, kFineSteps, kExact);
+  }
+
+  void SearchRelaxations() {
+    if (Meets(pool_floor_)) return;
     Budget counting(kCountingSteps, cancellation_);
-    const int cuts = limits_.heavy_landmarks + units;
+    const int cuts = limits_.heavy_landmarks + problem_.units.size();
     const std::optional<Landmarks> heavy = HeavyLandmarks(problem_, measures_, cuts, counting);
     if (!heavy) return;
     const Landmarks heaviest = HeaviestOf(problem_, measures_, *heavy, limits_.fine_chain);
-    for (const Landmarks* landmarks : {&heaviest, &*heavy}) {
-      SearchAt(Relaxation(problem_, measures_, *landmarks), cuts, kFineSteps, kRough / 8);
-    }
+    SearchAt(Relaxation(problem_, measures_, heaviest), cuts, kFineSteps, kRough / 8);
+    if (Meets(pool_floor_) || std::ranges::equal(heaviest, *heavy)) return;
+    SearchAt(Relaxation(problem_, measures_, *heavy), cuts, kFineSteps, kRough / 8);
   }
 
   void SearchAt(Resolution resolution, int expected_cuts, int64_t steps, double precision) {
     if (Meets(pool_floor_)) return;
-    Budget budget(best_.split ? steps : kPatience * steps, cancellation_);
+    const bool bounds = resolution.bounds;
+    const bool is_wide = bounds && line_bounds_ && Incumbent() > (1 + kWideGap) * pool_floor_;
+    Budget budget(best_.split && !is_wide ? steps : kPatience * steps, cancellation_);
     steps_after_first_plan_ = steps;
     const std::optional<Cuts> cuts =
         Cuts::List(problem_, measures_, std::move(resolution), expected_cuts + 2, budget);
     if (!cuts) return;
     Pricer pricer(problem_, measures_, *cuts, replay_);
-    const bool bounds = cuts->resolution().bounds;
     if (!cuts->resolution().relaxed) {
-      Budget share(bounds ? budget.left() * 2 / 3 : budget.left(), budget);
-      FindPlans(pricer, precision, share);
+      Budget share(bounds && !line_bounds_ ? budget.left() * 2 / 3 : budget.left(), budget);
+      if (FindPlans(pricer, precision, share)) return;
     }
     if (!bounds || Meets(pool_floor_)) return;
-    const Finding finding = SearchBoxes({problem_, measures_, pricer, pool_, kWidth}, Incumbent(),
+    const Finding finding = SearchBoxes({problem_, measures_, pricer, pool_, width_}, Incumbent(),
                                         precision, budget, [](auto) { return kInfinity; });
     pool_floor_ = std::max(pool_floor_, finding.least);
   }
 
-  void FindPlans(Pricer& pricer, double precision, Budget& budget) {
+  // True if that also gave all the bound that the pool could.
+  bool FindPlans(Pricer& pricer, double precision, Budget& budget) {
     for (size_t index = 0; index < orders_.size() && !budget.exhausted(); ++index) {
       const Line line(problem_, suppliers_, orders_[index]);
       budget.Spend(20 * std::ssize(orders_[index]) + 500 * line.supply().slot_types.size());
       Budget share(budget.left() / std::min<int64_t>(3, std::ssize(orders_) - index), budget);
       const Finding finding =
-          SearchBoxes({problem_, measures_, pricer, line, kWidth}, Incumbent(), precision, share,
+          SearchBoxes({problem_, measures_, pricer, line, width_}, Incumbent(), precision, share,
                       [&](std::span<const Way> path) { return Offer(pricer, line, path, share); });
       if (line_bounds_ && pricer.cuts().resolution().bounds && !finding.narrowed) {
         pool_floor_ = std::max(pool_floor_, finding.least);
+        return true;
       }
     }
+    return false;
   }
 
   double Offer(const Pricer& pricer, const Line& line, std::span<const Way> path, Budget& budget) {
@@ -241,6 +253,7 @@ class Ladder {
   const std::vector<std::vector<DeviceId>> orders_;
   const bool one_host_;
   const bool line_bounds_;  // The one line offers every placement.
+  const int width_;
   Budget counting_;
   int64_t steps_after_first_plan_ = 0;
   double pool_floor_;  // Under the plans that the pool offers.

@@ -89,13 +89,18 @@ class Search {
     const double room = best_ * kJustUnder - box.least();
     box.pace.high = std::min(box.pace.high, box.pace.low + room);
     box.finish.high = std::min(box.finish.high, box.finish.low + room);
-    if (box.halve) Halve(box);
+    if (box.halve || sweeps_are_dear_) Halve(box);
+    // Under tighter limits a sweep is cheaper, so one that takes long is given up for halves.
+    Budget share(room == kInfinity ? budget_.left() : budget_.left() / 3, budget_);
     const Outcome outcome = Sweep(task_,
                                   {.pace = box.pace.high,
                                    .finish_seconds = box.finish.high,
                                    .extra_seconds = box.least_sum - everything_.least_sum + room},
-                                  budget_);
-    if (!outcome.finished) return Open(box);
+                                  share);
+    if (!outcome.finished) {
+      sweeps_are_dear_ = true;
+      return Open(box);
+    }
     narrowed_ |= outcome.narrowed;
     if (outcome.path.empty()) return;
 
@@ -123,6 +128,7 @@ class Search {
   PathSink offer_;
   double best_;
   bool narrowed_ = false;
+  bool sweeps_are_dear_ = false;
   std::multimap<double, Box> open_;  // By their least objective.
 };
 

@@ -5,13 +5,11 @@
 #include <span>
 #include <utility>
 
+#include "core/partition/per_part/demand.h"
 #include "core/partition/per_part/pace.h"
 
 namespace shardplan::per_part {
 namespace {
-
-// Speeds are long sums, which rounding may move by this share.
-constexpr double kRounding = 1e-11;
 
 // The first number in a range that passes a test which the last one passes.
 template <typename Test>
@@ -40,7 +38,7 @@ class Sweeper {
         relaxed_(cuts_.resolution().relaxed),
         // A relaxation cannot see a part that holds no landmark, so it may have fewer parts.
         exact_parts_(problem_.parts != 0 && !relaxed_),
-        total_speed_(stock_.total_speed() * (1 + kRounding)),
+        demand_(workload_, stock_, task.measures.total_work, limits.pace),
         frontier_(task.width, stock_.supply().bounds, exact_parts_),
         quotes_(4 * (stock_.supply().slot_types.size() + 1)) {}
 
@@ -49,16 +47,21 @@ class Sweeper {
     frontier_.Add(Way());
     Settle(full);
     for (const CutId start : IndexRange<CutId>(full.value()).reversed()) {
-      budget_.Spend(8);
+      budget_.Spend(8 + demand_.steps());
       const double outer_work = cuts_.totals().common(cuts_[start].outer.row).work;
-      speed_allowed_ = total_speed_ - Needed(cuts_.work(start));
-      speed_needed_ = Needed(cuts_.work(full) - outer_work);
+      const auto [least, most] = demand_.SpeedAfter(cuts_.work(start), cuts_.work(full) - outer_work);
+      speed_needed_ = least;
+      speed_allowed_ = most;
       if (speed_needed_ > speed_allowed_) continue;
       pricer_.StartAt(start_ = start);
+      // The parts on each side of the start pay for what crosses it.
+      const double crossing = workload_.training ? pricer_.CrossingSeconds() : 0;
+      extra_allowed_ = limits_.extra_seconds - crossing;
+      if (crossing > extra_allowed_) continue;
       for (const End& end : EndsInReach()) {
         budget_.Spend(4);
         if (budget_.exhausted()) return {};
-        part_speed_ = Needed(cuts_.work(end.cut) - outer_work);
+        part_speed_ = demand_.SpeedFor(cuts_.work(end.cut) - outer_work);
         if (end.least_speed + part_speed_ <= speed_allowed_) TryEnd(end);
       }
       Settle(start);
@@ -79,10 +82,6 @@ class Sweeper {
     int64_t part = -1;
     std::optional<Price> price;
   };
-
-  double Needed(double work) const {
-    return SpeedNeeded(workload_, work, limits_.pace, stock_.least_speed());
-  }
 
   void Settle(CutId cut) {
     if (frontier_.size() == 0) return;
@@ -122,7 +121,8 @@ class Sweeper {
     for (int32_t rest = end.first_way; rest < end.end_way; ++rest) {
       const Way& after = ways_[rest];
       budget_.Spend(3);
-      if (after.taken.speed + part_speed_ > speed_allowed_ || !MayPrecede(after)) continue;
+      if (after.taken.speed + part_speed_ > speed_allowed_ ||
+ after.extra_seconds > extra_allowed_ || !MayPrecede(after)) { continue; }
       if (!pinned) {
         for (size_t index = offer_starts_[rest]; index < offer_starts_[rest + 1]; ++index) {
           TryOffer(rest, offers_[index]);
@@ -203,7 +203,7 @@ class Sweeper {
                .rest = rest};
     // A relaxation does not see the work at the edges of its parts, but devices must do it.
     if (relaxed_) way.taken.speed = std::max(way.taken.speed, speed_needed_);
-    if (way.taken.speed > speed_allowed_ || way.extra_seconds > limits_.extra_seconds) return {};
+    if (way.taken.speed > speed_allowed_ || way.extra_seconds > extra_allowed_) return {};
     return way;
   }
 
@@ -242,7 +242,7 @@ class Sweeper {
   Budget& budget_;
   const bool relaxed_;
   const bool exact_parts_;
-  const double total_speed_;
+  const Demand demand_;
 
   std::vector<End> ends_;  // Descending.
   std::vector<Way> ways_;
@@ -253,6 +253,7 @@ class Sweeper {
   CutId start_;
   double speed_allowed_ = 0;
   double speed_needed_ = 0;
+  double extra_allowed_ = 0;
   Frontier frontier_;
 
   // For the part being tried.
