@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 
 add_library(shardplan_core STATIC ${sources})
 add_library(shardplan::core ALIAS shardplan_core)
-target_include_directories(shardplan_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(shardplan_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(
   shardplan_core
   PUBLIC shardplan_proto absl::check absl::flat_hash_map absl::flat_hash_set absl::inlined_vector

@@ -27,6 +27,9 @@ target_link_libraries(shardplan_test_main PUBLIC shardplan_testing GTest::gmock)
 target_compile_definitions(shardplan_test_main PUBLIC SHARDPLAN_TEST)
 target_precompile_headers(shardplan_test_main PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 
+add_library(shardplan_onnx_models STATIC testing/onnx/models.cc)
+target_link_libraries(shardplan_onnx_models PRIVATE shardplan_core ONNX::onnx)
+
 # Builds the sources under tests/AREA into the program AREA_test. Further arguments are libraries.
 function(add_test_program area)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${area}/*.cc)
@@ -41,12 +44,19 @@ foreach(area IN ITEMS autotune cost hardware model partition redistribute)
   add_test_program(${area})
 endforeach()
 
-add_test_program(client shardplan_cli)
+add_test_program(client shardplan_cli shardplan_onnx_models ZLIB::ZLIB)
 add_test_program(server shardplan_server shardplan::client)
 
 find_program(GRPCURL grpcurl REQUIRED)
-add_test_program(end_to_end shardplan_processes shardplan_cli)
+add_test_program(end_to_end shardplan_processes shardplan_cli shardplan_onnx_models)
 target_compile_definitions(
   end_to_end_test PRIVATE GRPCURL="${GRPCURL}" SHARDPLAN_CLI="$<TARGET_FILE:shardplan>"
                           SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+target_compile_definitions(end_to_end_test PRIVATE SHARDPLAN_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(end_to_end_test shardplan)
+set(build_settings
+    SHARDPLAN_BUILD="${PROJECT_BINARY_DIR}" CMAKE="${CMAKE_COMMAND}"
+    CMAKE_GENERATOR="${CMAKE_GENERATOR}" MAKE_PROGRAM="${CMAKE_MAKE_PROGRAM}"
+    CXX_COMPILER="${CMAKE_CXX_COMPILER}" DEPENDENCY_PREFIX="${Protobuf_DIR}/../../..")
+set_source_files_properties(end_to_end/install_test.cc PROPERTIES COMPILE_DEFINITIONS
+                                                                  "${build_settings}")

@@ -1,17 +1,30 @@
 #include "client/cli/commands.h"
 
+#include <algorithm>
 #include <array>
+#include <filesystem>
 #include <functional>
 #include <future>
+#include <iostream>
+#include <type_traits>
+#include <vector>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/autotune_report.h"
+#include "client/cli/devices.h"
+#include "client/cli/files.h"
 #include "client/cli/json.h"
 #include "client/cli/partition_report.h"
 #include "client/cli/redistribute_report.h"
-#include "client/cli/short_form.h"
+#include "client/cli/requests.h"
+#include "client/cli/terminal.h"
+#include "client/cli/views/autotune_page.h"
+#include "client/cli/views/partition_page.h"
+#include "client/cli/views/trace.h"
 #include "client/planner_client.h"
+#include "core/base/errors.h"
 #include "core/planner.h"
 #include "google/protobuf/arena.h"
 
@@ -39,13 +52,49 @@ absl::StatusOr<Response> PlanHere(LocalPlanner<Request, Response> plan, const Re
   return absl::DeadlineExceededError("planning was cancelled");
 }
 
-absl::Status ReadRequest(const Invocation& invocation, google::protobuf::Message& request) {
-  return ReadJson(invocation.request_path, request);
+// Before any work, so that no input is overwritten.
+absl::Status CheckFiles(const Invocation& invocation) {
+  std::vector<std::string> paths = invocation.files;
+  if (const auto inventory = invocation.request_options.find("inventory");
+      inventory != invocation.request_options.end()) {
+    paths.push_back(inventory->second);
+  }
+  if (std::ranges::count(paths, "-") > 1) return BadUsage("only one file can be standard input");
+  for (const auto& output : {invocation.report_path, invocation.trace_path}) {
+    if (!output) continue;
+    if (invocation.print_request)
+      return BadUsage("--print-request makes no plan to report or trace");
+    for (const std::string& path : paths) {
+      std::error_code missing;
+      if (path == *output || std::filesystem::equivalent(path, *output, missing)) {
+        return BadUsage(absl::StrCat("--report or --trace would overwrite ", Quoted(path)));
+      }
+    }
+    paths.push_back(*output);
+  }
+  return absl::OkStatus();
 }
 
-absl::Status ReadRequest(const Invocation& invocation, v1::RedistributeRequest& request) {
-  return invocation.short_form.empty() ? ReadJson(invocation.request_path, request)
-                                       : ReadShortForm(invocation.short_form, request);
+std::string TitleOf(const Invocation& invocation) {
+  const std::string& path = invocation.files[0];
+  return path == "-" ? "standard input" : std::filesystem::path(path).filename().string();
+}
+
+absl::Status WriteViews(const Invocation& invocation, const v1::PartitionRequest& request,
+                        const v1::PartitionResponse& plan) {
+  const Goal goal = request.goal_case();
+  if (invocation.trace_path) {
+    ABSL_ASSIGN_OR_RETURN(const std::string trace, PerfettoTrace(plan, goal));
+    ABSL_RETURN_IF_ERROR(WriteFile(*invocation.trace_path, trace));
+  }
+  if (!invocation.report_path) return absl::OkStatus();
+  return WriteFile(*invocation.report_path, PartitionPage(TitleOf(invocation), plan, goal));
+}
+
+absl::Status WriteViews(const Invocation& invocation, const v1::AutoTuneRequest& /*request*/,
+                        const v1::AutoTuneResponse& response) {
+  if (!invocation.report_path) return absl::OkStatus();
+  return WriteFile(*invocation.report_path, AutoTunePage(TitleOf(invocation), response));
 }
 
 // Reads a request, plans it here or on the server, and words the response.
@@ -53,32 +102,72 @@ template <typename Request, typename Response>
 absl::StatusOr<std::string> Run(const Invocation& invocation, LocalPlanner<Request, Response> local,
                                 RemotePlanner<Request, Response> remote,
                                 std::string (*report)(const Response&)) {
+  constexpr bool kRedistributes = std::is_same_v<Request, v1::RedistributeRequest>;
+  if (kRedistributes && !invocation.request_options.empty()) {
+    if (!invocation.files.empty()) {
+      return BadUsage(absl::StrCat("--", invocation.request_options.begin()->first,
+                                   " is only for redistribute without a request file"));
+    }
+  } else if (invocation.files.size() != 1) {
+    return BadUsage(absl::StrCat(invocation.command, " takes one request file",
+                                 kRedistributes ? "" : " or model", ", or - for standard input"));
+  }
+  ABSL_RETURN_IF_ERROR(CheckFiles(invocation));
   google::protobuf::Arena arena;
   Request& request = *google::protobuf::Arena::Create<Request>(&arena);
-  ABSL_RETURN_IF_ERROR(ReadRequest(invocation, request));
-  ABSL_ASSIGN_OR_RETURN(const Response response,
+  std::vector<std::string> assumptions;
+  ABSL_RETURN_IF_ERROR(ReadRequest(invocation, request, assumptions));
+  if (invocation.print_request) {
+    for (const std::string& note : assumptions)
+      std::cerr << "shardplan: " << Printable(note) << '\n';
+    return ToJson(request, Zeros::kLeftOut);
+  }
+  ABSL_ASSIGN_OR_RETURN(Response response,
                         invocation.server ? std::invoke(remote, PlannerClient(*invocation.server),
                                                         request, invocation.timeout)
                                           : PlanHere(local, request, invocation.timeout));
+  auto& stated = *response.mutable_provenance()->mutable_assumptions();
+  assumptions.insert(assumptions.end(), stated.begin(), stated.end());
+  stated.Assign(assumptions.begin(), assumptions.end());
+  if constexpr (!kRedistributes) {
+    ABSL_RETURN_IF_ERROR(WriteViews(invocation, request, response));
+  }
   if (invocation.json) return ToJson(response);
   return report(response);
 }
 
+constexpr std::string_view kModelUsage = R"(FILE [OPTION...]
+
+FILE is a request as JSON, an ONNX model, a Hugging Face config.json, or a Graph as JSON. It may be
+gzipped, and - is standard input. Options override what a request says.)";
+
 constexpr std::array kCommands = {
     Command{"autotune", "Find the fastest parallelism that fits, and size the input pipeline.",
+            kModelUsage,
+            "  shardplan autotune config.json --devices 256xh100 --sequence-length 8192 \\\n"
+            "    --global-batch-size 512 --trainer megatron\n",
             [](const Invocation& invocation) {
               return Run(invocation, &AutoTune, &PlannerClient::AutoTune, &AutoTuneReport);
             }},
-    Command{"partition", "Split a model into pipeline parts and place them on devices.",
+    Command{"partition", "Split a model into parts and place them on devices.", kModelUsage,
+            "  shardplan partition model.onnx --dim batch=8 --devices 4xl40s --report plan.html\n"
+            "  shardplan partition config.json --sequence-length 4096 --devices 16xh100,8xh200\n",
             [](const Invocation& invocation) {
               return Run(invocation, &Partition, &PlannerClient::Partition, &PartitionReport);
             }},
-    Command{"redistribute", "Move a tensor or a checkpoint from one layout to another.",
-            [](const Invocation& invocation) {
-              return Run(invocation, &Redistribute, &PlannerClient::Redistribute,
-                         &RedistributeReport);
-            },
-            /*has_short_form=*/true},
+    Command{
+        "redistribute", "Move a tensor or a checkpoint from one layout to another.",
+        "[FILE] [OPTION...]\n\nFILE is a request as JSON; - is standard input.",
+        "  shardplan redistribute --shape 8192,1024 --mesh dp=4,tp=8 --from dp+tp,_ --to _,tp\n",
+        [](const Invocation& invocation) {
+          return Run(invocation, &Redistribute, &PlannerClient::Redistribute, &RedistributeReport);
+        }},
+    Command{"devices", "List the kinds of device that need no figures.", "[OPTION...]",
+            "  shardplan devices\n",
+            [](const Invocation& invocation) -> absl::StatusOr<std::string> {
+              if (!invocation.files.empty()) return BadUsage("devices takes no file");
+              return invocation.json ? CatalogJson() : CatalogTable();
+            }},
 };
 
 }  // namespace

@@ -16,7 +16,11 @@ absl::Status ParseJson(std::string_view text, google::protobuf::Message& message
 // `ParseJson` on a file, or on standard input for "-". Errors name the file.
 absl::Status ReadJson(const std::string& path, google::protobuf::Message& message);
 
+// Without its zeros, an edge from part 0 has no `from_part`.
+enum class Zeros { kPrinted, kLeftOut };
+
 // Indented, with the names that the protos use.
-absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message);
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message,
+                                   Zeros zeros = Zeros::kPrinted);
 
 }  // namespace shardplan::cli

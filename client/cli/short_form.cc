@@ -4,11 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/base/errors.h"
 
@@ -17,12 +15,6 @@ namespace {
 
 constexpr std::string_view kWhole = "_";
 constexpr std::string_view kSum = "sum=";
-
-std::vector<std::string_view> Items(std::string_view text, char separator) {
-  std::vector<std::string_view> items = absl::StrSplit(text, separator);
-  for (std::string_view& item : items) item = absl::StripAsciiWhitespace(item);
-  return items;
-}
 
 bool ReadShape(std::string_view text, google::protobuf::RepeatedField<int64_t>& shape) {
   for (const std::string_view length : Items(text, ',')) {
@@ -58,8 +50,7 @@ bool ReadLayout(std::string_view text, v1::Layout& layout) {
 
 }  // namespace
 
-absl::Status ReadShortForm(const std::map<std::string, std::string>& options,
-                           v1::RedistributeRequest& request) {
+absl::Status ReadShortForm(const Options& options, v1::RedistributeRequest& request) {
   for (const char* name : {"shape", "mesh", "from", "to"}) {
     if (options.contains(name)) continue;
     return InvalidField(absl::StrCat("--", name),

@@ -3,17 +3,16 @@
 //   --shape 8192,1024 --mesh dp=4,tp=8 --from dp+tp,_ --to _,tp
 #pragma once
 
-#include <map>
 #include <string>
 
 #include "absl/status/status.h"
+#include "client/cli/options.h"
 #include "shardplan/v1/redistribute.pb.h"
 
 namespace shardplan::cli {
 
-// `options` has each option's name, without dashes, and its value. Only their syntax is checked.
-absl::Status ReadShortForm(const std::map<std::string, std::string>& options,
-                           v1::RedistributeRequest& request);
+// Only the options' syntax is checked.
+absl::Status ReadShortForm(const Options& options, v1::RedistributeRequest& request);
 
 // A layout as --from and --to spell it.
 std::string SpellLayout(const v1::Layout& layout);

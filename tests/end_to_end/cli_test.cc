@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/files.h"
 #include "client/cli/json.h"
 #include "core/base/version.h"
 #include "gmock/gmock.h"
@@ -13,12 +14,15 @@
 #include "tests/end_to_end/requests.h"
 #include "tests/processes/process.h"
 #include "tests/processes/server_process.h"
+#include "tests/testing/onnx/models.h"
+#include "tests/testing/scratch.h"
 
 namespace shardplan {
 namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
+using testing::Not;
 
 constexpr char kLlama[] = SHARDPLAN_EXAMPLES "/llama3-8b.json";
 
@@ -76,6 +80,67 @@ TEST(CliTest, ReadsStandardInputAndPrintsJson) {
             absl::OkStatus());
   EXPECT_FALSE(plan.parts().empty());
   EXPECT_GT(plan.objective(), 0);
+}
+
+TEST(CliTest, PlansAnOnnxModel) {
+  const Scratch scratch;
+  const std::string model = scratch.Write("model.onnx", OnnxFromText(R"(
+    mlp (float[batch, 4096] x) => (float[batch, 4096] y)
+    <float[4096, 4096] "up.weight" = ["location": "absent"],
+     float[4096, 4096] "down.weight" = ["location": "absent"]> {
+      a = MatMul(x, "up.weight")
+      b = MatMul(a, "down.weight")
+      y = custom.Mystery(b)
+    })"));
+  ExpectFailure(Cli({"partition", model, "--devices=2xl4"}), 3, "add --dim 'batch=N'");
+  const Outcome outcome =
+      CliBothWays({"partition", model, "--devices=2xl4", "--dim=batch=512", "--parts=2"});
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr(" up "), HasSubstr("custom.Mystery")));
+
+  const Outcome request = Cli(
+      {"partition", model, "--devices=2xl4", "--dim=batch=512", "--parts=2", "--print-request"});
+  EXPECT_THAT(request.err, HasSubstr("custom.Mystery"));
+  EXPECT_THAT(Cli({"partition", "-"}, request.out).out,
+              HasSubstr(outcome.out.substr(outcome.out.find("Fingerprint"))));
+  ExpectFailure(Cli({"partition", scratch.Write("empty.onnx", ""), "--devices=l4"}), 3,
+                "empty.onnx: model: is not in the ONNX format");
+}
+
+TEST(CliTest, PlansAConfigFromStandardInput) {
+  const std::string config = R"({"model_type": "gpt2", "n_embd": 768, "n_head": 12, "n_layer": 12,
+                                 "n_positions": 1024, "vocab_size": 50257})";
+  EXPECT_THAT(
+      CliBothWays({"partition", "-", "--sequence-length=1024", "--devices=16xh100-sxm,8xl4"},
+                  config)
+          .out,
+      AllOf(HasSubstr("lm_head"), HasSubstr("--network")));
+  EXPECT_THAT(
+      Cli({"autotune", "-", "--sequence-length=1024", "--devices=8xh100", "--global-batch-size=64"},
+          config)
+          .out,
+      HasSubstr("on 8 devices"));
+}
+
+TEST(CliTest, WritesAReportAndATraceButOverNoInput) {
+  const Scratch scratch;
+  const std::string page = scratch.Path("plan.html");
+  const std::string trace = scratch.Path("trace.json");
+  EXPECT_EQ(Cli({"partition", kLlama, "--report", page, "--trace", trace}).out,
+            Cli({"partition", kLlama}).out);
+  EXPECT_THAT(cli::ReadFile(page).value(), HasSubstr("<h1>llama3-8b.json</h1>"));
+  EXPECT_THAT(cli::ReadFile(trace).value(), HasSubstr("Part 0 backward"));
+
+  const std::string request = scratch.Write("request.json", kTwoLayers);
+  ExpectFailure(Cli({"partition", request, "--trace", scratch.Path("./request.json")}), 2,
+                "overwrite");
+  EXPECT_EQ(cli::ReadFile(request).value(), kTwoLayers);
+  ExpectFailure(Cli({"partition", request, "--report", scratch.Path("no/plan.html")}), 1,
+                "No such file or directory");
+}
+
+TEST(CliTest, ListsTheCatalog) {
+  EXPECT_THAT(Cli({"devices"}).out, testing::ContainsRegex("h100-sxm +76.8 GiB +989 +67 +yes"));
+  EXPECT_THAT(Cli({"devices", "--json"}).out, HasSubstr(R"("kind": "mi300x")"));
 }
 
 TEST(CliTest, RedistributesOneTensorWithoutAFile) {
@@ -141,7 +206,9 @@ TEST(CliTest, AServerThatDoesNotAnswerExitsWith7) {
 TEST(CliTest, PrintsHelpAndVersion) {
   const Outcome help = Cli({"partition", "--help"});
   EXPECT_EQ(help.exit_code, 0);
-  EXPECT_THAT(help.out, AllOf(HasSubstr("  partition "), HasSubstr("--server HOST:PORT")));
+  EXPECT_THAT(help.out, AllOf(HasSubstr("--goal GOAL"), HasSubstr("--server HOST:PORT"),
+                              Not(HasSubstr("--mesh"))));
+  EXPECT_THAT(Cli({"-h"}).out, AllOf(HasSubstr("  partition "), HasSubstr("  devices ")));
   EXPECT_EQ(Cli({"--version"}).out, absl::StrCat("shardplan ", Version(), "\n"));
 }
 

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace shardplan::cli {
+
+// A file, or standard input for "-", decompressed if it is gzip. Errors do not name it.
+absl::StatusOr<std::string> ReadFile(const std::string& path);
+
+// `status` with the file's name before its message.
+absl::Status InFile(const std::string& path, const absl::Status& status);
+
+absl::Status WriteFile(const std::string& path, std::string_view contents);
+
+}  // namespace shardplan::cli

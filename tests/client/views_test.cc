@@ -1,0 +1,238 @@
+// The timeline, the trace and the pages, on responses written here.
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/json.h"
+#include "client/cli/views/partition_page.h"
+#include "client/cli/views/timeline.h"
+#include "client/cli/views/trace.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/testing/text_proto.h"
+
+namespace shardplan::cli {
+namespace {
+
+using Plan = v1::PartitionResponse;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr TimelineLimits kRoomy = {.lanes = 1000, .slices = 100'000};
+
+// Each part takes 1 s forward and 2 s backward.
+Plan Pipeline(const std::vector<std::vector<int>>& devices, int micro_batches,
+              v1::Schedule schedule = v1::ONE_F_ONE_B) {
+  Plan plan;
+  plan.mutable_training()->set_micro_batches(micro_batches);
+  plan.mutable_training()->set_schedule(schedule);
+  for (const std::vector<int>& replicas : devices) {
+    v1::Part& part = *plan.add_parts();
+    part.add_nodes(absl::StrCat("node", plan.parts_size()));
+    part.mutable_devices()->Assign(replicas.begin(), replicas.end());
+    part.set_compute_seconds(3);
+    part.set_backward_seconds(2);
+    part.mutable_memory()->set_activation_bytes(1 << 30);
+    part.mutable_memory()->set_peak_bytes(1 << 30);
+    part.mutable_memory()->set_capacity_bytes(int64_t{4} << 30);
+  }
+  return plan;
+}
+
+// Parts are letters, in capitals going forward.
+std::string Order(const Lane& lane) {
+  std::string order;
+  for (const Slice& slice : lane.slices) {
+    const char first = slice.activity == Activity::kForward ? 'A' : 'a';
+    absl::StrAppendFormat(&order, "%s%c%d", order.empty() ? "" : " ", first + slice.part,
+                          slice.micro_batch);
+  }
+  return order;
+}
+
+const Plan kLatency = FromText<Plan>(R"pb(
+  parts { nodes: "stem" devices: 0 compute_seconds: 0.1 transfer_seconds: 0.2 threads: 8 }
+  parts { nodes: "left" devices: 0 start_seconds: 0.3 compute_seconds: 0.5 threads: 4 }
+  parts { nodes: "right" devices: 0 start_seconds: 0.4 compute_seconds: 0.6 threads: 4 }
+  parts { nodes: "head" devices: 1 start_seconds: 1 compute_seconds: 0.25 }
+  objective: 1.25
+  lower_bound: 1)pb");
+
+TEST(TimelineTest, FollowsTheSchedules) {
+  const auto timeline = [](v1::Schedule schedule) {
+    return MakeTimeline(Pipeline({{0}, {1}}, 3, schedule), Goal::kThroughput, kRoomy);
+  };
+  EXPECT_EQ(Order(timeline(v1::GPIPE).lanes[0]), "A0 A1 A2 a0 a1 a2");
+  EXPECT_EQ(Order(timeline(v1::ONE_F_ONE_B).lanes[0]), "A0 A1 a0 A2 a1 a2");
+  EXPECT_EQ(Order(timeline(v1::ONE_F_ONE_B).lanes[1]), "B0 b0 B1 b1 B2 b2");
+  EXPECT_EQ(timeline(v1::ONE_F_ONE_B).seconds, (2 + 3 - 1) * 3);
+}
+
+TEST(TimelineTest, InterleavesAsMegatronDoes) {
+  for (const v1::Schedule schedule : {v1::INTERLEAVED, v1::ZERO_BUBBLE}) {
+    const Timeline timeline =
+        MakeTimeline(Pipeline({{0}, {1}, {0}, {1}}, 4, schedule), Goal::kThroughput, kRoomy);
+    ASSERT_EQ(timeline.lanes.size(), 2);
+    EXPECT_EQ(Order(timeline.lanes[0]), "A0 A1 C0 C1 A2 c0 A3 c1 C2 a0 C3 a1 c2 c3 a2 a3");
+    EXPECT_EQ(Order(timeline.lanes[1]), "B0 B1 D0 d0 D1 d1 B2 b0 B3 b1 D2 d2 D3 d3 b2 b3");
+    // A device's work, and a bubble of one part for each other device.
+    EXPECT_EQ(timeline.seconds, 4 * 2 * 3 + 3);
+    EXPECT_EQ(timeline.notes.empty(), schedule == v1::INTERLEAVED);
+  }
+}
+
+TEST(TimelineTest, ReplicasTakeMicroBatchesInTurn) {
+  const Timeline timeline =
+      MakeTimeline(Pipeline({{0, 1, 2, 3}, {4, 5}}, 7), Goal::kThroughput, kRoomy);
+  ASSERT_EQ(timeline.lanes.size(), 3);
+  EXPECT_EQ(timeline.lanes[1].device, 2);
+  EXPECT_EQ(Order(timeline.lanes[1]), "A2 A6 a2 a6");
+  EXPECT_EQ(Order(timeline.lanes[2]), "B0 b0 B2 b2 B4 b4 B6 b6");
+}
+
+TEST(TimelineTest, EndsWithTheLongestFinish) {
+  Plan plan = Pipeline({{0}, {1}}, 1);
+  plan.mutable_parts(0)->set_transfer_seconds(1);
+  plan.mutable_parts(0)->set_optimizer_seconds(3);
+  plan.mutable_parts(1)->set_synchronization_seconds(2);
+  plan.mutable_parts(1)->set_optimizer_seconds(2);
+  EXPECT_EQ(MakeTimeline(plan, Goal::kThroughput, kRoomy).seconds, 4 + 3 + 4);
+}
+
+TEST(TimelineTest, EveryMicroBatchGoesThroughEveryPartInOrder) {
+  std::mt19937 engine(1);
+  const auto up_to = [&](int count) { return 1 + static_cast<int>(engine() % count); };
+  for (int trial = 0; trial < 600; ++trial) {
+    // In turn: unlike replicas, interleaved ranks, and parts on any device.
+    const int ranks = up_to(5);
+    std::vector<std::vector<int>> devices(ranks * up_to(3));
+    for (int part = 0, next = 0; part < std::ssize(devices); ++part) {
+      devices[part] = {trial % 3 == 0 ? next++ : (trial % 3 == 1 ? part % ranks : up_to(ranks))};
+      for (int more = up_to(4); trial % 3 == 0 && part > 0 && more > 1; --more) {
+        devices[part].push_back(next++);
+      }
+    }
+    const int micro_batches = up_to(14);
+    Plan plan = Pipeline(devices, micro_batches, static_cast<v1::Schedule>(up_to(4)));
+    for (v1::Part& part : *plan.mutable_parts()) part.set_compute_seconds(2 + up_to(5));
+
+    std::map<int, std::map<int, Slice>> passes;  // By micro-batch, in the order that it needs.
+    for (const Lane& lane : MakeTimeline(plan, Goal::kThroughput, kRoomy).lanes) {
+      double free_at = 0;
+      for (const Slice& slice : lane.slices) {
+        ASSERT_GE(slice.start, std::exchange(free_at, slice.end)) << trial;
+        const std::vector<int>& replicas = devices[slice.part];
+        ASSERT_EQ(lane.device, replicas[slice.micro_batch % replicas.size()]) << trial;
+        const int place = slice.activity == Activity::kForward ? slice.part : 1000 - slice.part;
+        ASSERT_TRUE(passes[slice.micro_batch].emplace(place, slice).second) << trial;
+      }
+    }
+    ASSERT_EQ(passes.size(), micro_batches) << trial;
+    for (const auto& [micro_batch, slices] : passes) {
+      ASSERT_EQ(slices.size(), 2 * devices.size()) << trial;
+      double arrival = 0;
+      for (const auto& [place, slice] : slices) {
+        ASSERT_GE(slice.start, std::exchange(arrival, slice.end)) << trial;
+      }
+    }
+  }
+}
+
+TEST(TimelineTest, InferenceHasNoBackwardPass) {
+  const Plan plan = FromText<Plan>(R"pb(parts { devices: 0 compute_seconds: 1 }
+                                        parts { devices: 1 compute_seconds: 2 })pb");
+  const Timeline timeline = MakeTimeline(plan, Goal::kThroughput, kRoomy);
+  EXPECT_EQ(Order(timeline.lanes[1]), "B0 B1 B2 B3 B4 B5 B6 B7");
+  EXPECT_EQ(timeline.seconds, 1 + 8 * 2);
+}
+
+TEST(TimelineTest, PartsThatRunSideBySideGetALaneEach) {
+  const Timeline timeline = MakeTimeline(kLatency, Goal::kLatency, kRoomy);
+  ASSERT_EQ(timeline.lanes.size(), 3);
+  EXPECT_EQ(Order(timeline.lanes[0]), "A-1 B-1");
+  EXPECT_EQ(timeline.lanes[1].device, 0);
+  EXPECT_EQ(timeline.lanes[1].slices[0].start, 0.4);
+  EXPECT_EQ(timeline.seconds, 1.25);
+}
+
+// Perfetto reads times in microseconds, keeps nanoseconds, and needs a thread's slices to nest.
+TEST(TraceTest, IsJsonWhoseSlicesNestOnNamedThreads) {
+  Plan awkward = Pipeline({{0, 1}, {2, 3}, {0, 1}, {2, 3}}, 12, v1::ZERO_BUBBLE);
+  for (v1::Part& part : *awkward.mutable_parts()) {
+    part.set_compute_seconds(1e-3 / 3);
+    part.set_backward_seconds(1e-3 / 7);
+    part.set_transfer_seconds(1e-5 / 11);
+  }
+  for (const auto& [plan, goal, slices] : {std::tuple(awkward, Goal::kThroughput, 2 + 4 * 6 * 4),
+                                           std::tuple(kLatency, Goal::kLatency, 5)}) {
+    google::protobuf::Struct trace;
+    ASSERT_EQ(ParseJson(PerfettoTrace(plan, goal).value(), trace), absl::OkStatus());
+    std::map<double, std::vector<int64_t>> open_ends;
+    int count = 0;
+    int64_t last = 0;
+    for (const auto& value : trace.fields().at("traceEvents").list_value().values()) {
+      const auto& event = value.struct_value().fields();
+      const double thread = event.at("tid").number_value();
+      if (event.at("name").string_value() == "thread_name") open_ends[thread];
+      if (event.at("ph").string_value() != "X") continue;
+      std::vector<int64_t>& ends = open_ends.at(thread);
+      const int64_t start = std::llround(1e3 * event.at("ts").number_value());
+      const int64_t end = start + std::llround(1e3 * event.at("dur").number_value());
+      while (!ends.empty() && ends.back() <= start) ends.pop_back();
+      const bool is_transfer = event.at("name").string_value() == "Transfers";
+      EXPECT_EQ(ends, is_transfer ? std::vector{end} : std::vector<int64_t>());
+      ends.push_back(end);
+      last = std::max(last, end);
+      ++count;
+    }
+    EXPECT_EQ(count, slices);
+    EXPECT_EQ(last, std::llround(1e9 * MakeTimeline(plan, goal, kRoomy).seconds));
+  }
+}
+
+TEST(PageTest, AFitPlanIsInBytesAndShowsASharedDeviceOnce) {
+  Plan plan = With(Pipeline({{0}, {1}, {0}}, 4), "objective: 2048 lower_bound: 1024");
+  EXPECT_THAT(PartitionPage("", plan, Goal::kFit), HasSubstr("Timeline"));
+  for (v1::Part& part : *plan.mutable_parts()) part.clear_compute_seconds();
+  const std::string page = PartitionPage("", plan, Goal::kFit);
+  EXPECT_THAT(page, AllOf(HasSubstr("2.00 KiB"), HasSubstr("1.00 KiB"), HasSubstr(">0, 2<"),
+                          Not(HasSubstr("Timeline")), Not(HasSubstr(">0 s<"))));
+  EXPECT_EQ(std::vector<std::string>(absl::StrSplit(page, "1.00 GiB of 4.00 GiB")).size(), 3);
+  EXPECT_THAT(PerfettoTrace(plan, Goal::kFit).status().message(), HasSubstr("no times"));
+}
+
+TEST(PageTest, ALatencyPlanHasStartsAndThreads) {
+  EXPECT_THAT(PartitionPage("", kLatency, Goal::kLatency),
+              AllOf(HasSubstr("Latency</span><b>1.25 s"), HasSubstr("Threads"),
+                    HasSubstr("Part 2 forward: 600 ms from 400 ms"), Not(HasSubstr("Memory"))));
+}
+
+TEST(PageTest, AHugeFusionPlanShowsItsLargestKernels) {
+  Plan plan;
+  for (int part = 0; part < 100'000; ++part) plan.add_parts()->add_nodes(std::string(500, 'n'));
+  *plan.mutable_parts(99'999) = FromText<v1::Part>(R"(nodes: ["add", "relu"] inputs: "bias")");
+  const std::string page = PartitionPage("", plan, Goal::kFusion);
+  EXPECT_THAT(page, AllOf(HasSubstr("add, relu"), HasSubstr("bias"), HasSubstr("of 100000 parts"),
+                          Not(HasSubstr("Devices")), Not(HasSubstr("Timeline"))));
+  EXPECT_LT(page.size(), 100'000);
+}
+
+TEST(PageTest, AHugePipelineIsSampledAndSaysSo) {
+  std::vector<std::vector<int>> devices;
+  for (int part = 0; part < 1024; ++part) devices.push_back({part, 2000 + part, 4000 + part});
+  Plan plan = Pipeline(devices, 3 << 22);
+  plan.mutable_parts(1000)->mutable_memory()->set_peak_bytes(int64_t{3} << 30);
+  const std::string page = PartitionPage("", plan, Goal::kThroughput);
+  EXPECT_LT(page.size(), 1'000'000);
+  for (const char* words : {"3.00 GiB of", "Device 1023<", "of its 4194304 micro-batches",
+                            "32 of its 1024 rows", "busiest of 3 replicas"}) {
+    EXPECT_TRUE(absl::StrContains(page, words)) << words;
+  }
+}
+
+}  // namespace
+}  // namespace shardplan::cli
