@@ -28,15 +28,14 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   gzFile file = path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rb");
   if (file == nullptr) return absl::InvalidArgumentError(std::strerror(errno));
   const absl::Cleanup close = [file] { gzclose(file); };
-  for (int bytes = 1; bytes > 0;) {
+  int error = Z_OK;
+  for (int bytes = 1; bytes > 0 && error == Z_OK; gzerror(file, &error)) {
     const size_t size = text.size();
     if (size > kMaxBytes) return too_large();
     text.resize(size + kBlockBytes);
     bytes = gzread(file, &text[size], kBlockBytes);
     text.resize(bytes > 0 ? size + bytes : size);
   }
-  int error = Z_OK;
-  gzerror(file, &error);
   if (error == Z_OK) return text;
   return absl::InvalidArgumentError(error == Z_ERRNO ? std::strerror(errno)
                                                      : "its gzip data is corrupt or cut short");

@@ -270,8 +270,7 @@ class GraphWriter {
     note(program_.folded_nodes, "Nodes that only make constants or shapes, and are in no part");
     note(program_.guessed_branches, "If nodes that are taken to run their costlier branch");
     note(program_.guessed_loops, "Loops that are taken to run to their trip count");
-    const auto has_module = [](const v1::Node& node) { return !node.module().empty(); };
-    if (std::ranges::none_of(model_.graph.nodes(), has_module) && InferModules(model_.graph)) {
+    if (CompleteModules(model_.graph)) {
       model_.assumptions.emplace_back("Modules are inferred from the weights' names.");
     }
   }

@@ -21,8 +21,11 @@ constexpr size_t kListedInputs = 8;
 
 class Context final : public onnx::InferenceContext {
  public:
-  explicit Context(const Step& step)
-      : step_(step), inputs_(step.inputs.size()), outputs_(step.node->output_size()) {
+  Context(const Step& step, const onnx::OpSchema& schema)
+      : step_(step),
+        schema_(schema),
+        inputs_(step.inputs.size()),
+        outputs_(step.node->output_size()) {
     for (size_t index = 0; index < inputs_.size(); ++index) {
       const Value* value = step.inputs[index];
       if (value == nullptr) continue;
@@ -34,7 +37,10 @@ class Context final : public onnx::InferenceContext {
   }
 
   const onnx::AttributeProto* getAttribute(const std::string& name) const override {
-    return FindAttribute(step_, name);
+    const onnx::AttributeProto* found = FindAttribute(step_, name);
+    // The library's inference takes another default for this one than its specification does.
+    const bool misread = found == nullptr && step_.op == "STFT" && name == "onesided";
+    return misread ? &schema_.attributes().at(name).default_value : found;
   }
   size_t getNumInputs() const override { return inputs_.size(); }
   const onnx::TypeProto* getInputType(size_t index) const override {
@@ -45,6 +51,8 @@ class Context final : public onnx::InferenceContext {
     if (value == nullptr || !value->numbers) return nullptr;
     const auto [entry, added] = data_.try_emplace(index);
     if (added) entry->second = WriteTensor(*value);
+    // Runtimes take a list of one number for a scalar here, and exporters rely on it.
+    if (step_.op == "Range" && value->elements() == 1) entry->second.clear_dims();
     return &entry->second;
   }
   size_t getNumOutputs() const override { return outputs_.size(); }
@@ -61,6 +69,7 @@ class Context final : public onnx::InferenceContext {
 
  private:
   const Step& step_;
+  const onnx::OpSchema& schema_;
   std::vector<onnx::TypeProto> inputs_;
   std::vector<onnx::TypeProto> outputs_;
   mutable std::map<size_t, onnx::TensorProto> data_;
@@ -142,7 +151,7 @@ absl::StatusOr<std::vector<PartialType>> InferTypes(const Step& step, int opset)
     return BadInputs(step, fault);
   }
   const onnx::OpSchema& schema = *FindSchema(step, opset);
-  Context context(step);
+  Context context(step, schema);
   try {
     if (schema.has_type_and_shape_inference_function()) {
       schema.GetTypeAndShapeInferenceFunction()(context);

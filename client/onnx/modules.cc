@@ -71,8 +71,9 @@ std::vector<std::string_view> ModulesOfWeights(const v1::Graph& graph) {
 std::string ModuleInScopes(std::string_view scopes) {
   // Every other piece is a scope.
   const std::vector<std::string_view> pieces = absl::StrSplit(scopes, '\'');
-  if (pieces.size() < 5 || pieces[pieces.size() - 4].size() > kMaxPathBytes) return "";
-  return std::string(pieces[pieces.size() - 4]);
+  const std::string_view scope = pieces.size() < 5 ? "" : pieces[pieces.size() - 4];
+  const bool is_placeholder = scope.starts_with("_empty_nn_module_stack");
+  return is_placeholder || scope.size() > kMaxPathBytes ? "" : std::string(scope);
 }
 
 std::string ModuleInName(std::string_view name) {
@@ -88,20 +89,24 @@ std::string ModuleInName(std::string_view name) {
   return path;
 }
 
-bool InferModules(v1::Graph& graph) {
-  const std::vector<std::string_view> modules = ModulesOfWeights(graph);
+bool CompleteModules(v1::Graph& graph) {
+  std::vector<std::string_view> modules;
+  for (const v1::Node& node : graph.nodes()) modules.push_back(node.module());
+  const bool by_weights = std::ranges::all_of(modules, &std::string_view::empty);
+  if (by_weights) modules = ModulesOfWeights(graph);
   std::string_view previous;
   int unnamed = 0;  // The first node since `previous`.
   for (int index = 0; index < graph.nodes_size(); ++index) {
     if (modules[index].empty()) continue;
     std::string_view between = CommonAncestor(previous, modules[index]);
     // What follows a layer's last weight, such as its residual sum, is still the layer's.
-    if (LayerOf(previous).size() > between.size()) between = LayerOf(previous);
+    if (by_weights && LayerOf(previous).size() > between.size()) between = LayerOf(previous);
     for (; unnamed < index; ++unnamed) graph.mutable_nodes(unnamed)->set_module(between);
     previous = modules[index];
-    graph.mutable_nodes(unnamed++)->set_module(previous);
+    if (by_weights) graph.mutable_nodes(index)->set_module(previous);
+    ++unnamed;
   }
-  return !previous.empty();
+  return by_weights && !previous.empty();
 }
 
 }  // namespace shardplan::onnx_import

@@ -15,9 +15,9 @@ std::string ModuleInScopes(std::string_view scopes);
 // From a name that is a path: "/layer1/layer1.0/conv1/Conv" gives "layer1.0.conv1".
 std::string ModuleInName(std::string_view name);
 
-// For a graph in execution order that states no module. A node takes the path of a weight that it
-// alone reads, such as "h.0.ln_1.bias"; others take what their neighbours share. False if no
-// weight has a path.
-bool InferModules(v1::Graph& graph);
+// Gives a node without a module what its neighbours in execution order share. If no node has one,
+// nodes first take the path of a weight that they alone read, such as "h.0.ln_1.bias"; returns
+// whether any did.
+bool CompleteModules(v1::Graph& graph);
 
 }  // namespace shardplan::onnx_import

@@ -295,6 +295,13 @@ TEST(OnnxTest, ReadsModulesFromWhatExportersLeave) {
   EXPECT_EQ(WriterOf(model, "a").module(), "h.0.up");
   EXPECT_EQ(WriterOf(model, "c").module(), "h.0");
   EXPECT_EQ(WriterOf(model, "y").module(), "h.1.up");
+  const OnnxModel named = Import(R"(
+    g (float[2] x) => (float[] y) {
+      ["/h.0/attn/Relu"] a = Relu(x)
+      [added_by_an_optimiser] b = Relu(a)
+      ["/h.0/mlp/Relu"] y = Relu(b)
+    })");
+  EXPECT_EQ(WriterOf(named, "b").module(), "h.0");
 }
 
 TEST(OnnxTest, UnrollsALoopOnOneDeviceWithOneCopyOfItsWeights) {

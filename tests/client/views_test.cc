@@ -180,8 +180,8 @@ TEST(TraceTest, IsJsonWhoseSlicesNestOnNamedThreads) {
       if (event.at("name").string_value() == "thread_name") open_ends[thread];
       if (event.at("ph").string_value() != "X") continue;
       std::vector<int64_t>& ends = open_ends.at(thread);
-      const int64_t start = std::llround(1e3 * event.at("ts").number_value());
-      const int64_t end = start + std::llround(1e3 * event.at("dur").number_value());
+      const int64_t start = static_cast<int64_t>(1e3 * event.at("ts").number_value());
+      const int64_t end = start + static_cast<int64_t>(1e3 * event.at("dur").number_value());
       while (!ends.empty() && ends.back() <= start) ends.pop_back();
       const bool is_transfer = event.at("name").string_value() == "Transfers";
       EXPECT_EQ(ends, is_transfer ? std::vector{end} : std::vector<int64_t>());
@@ -190,7 +190,7 @@ TEST(TraceTest, IsJsonWhoseSlicesNestOnNamedThreads) {
       ++count;
     }
     EXPECT_EQ(count, slices);
-    EXPECT_EQ(last, std::llround(1e9 * MakeTimeline(plan, goal, kRoomy).seconds));
+    EXPECT_NEAR(last, 1e9 * MakeTimeline(plan, goal, kRoomy).seconds, 125);
   }
 }
 

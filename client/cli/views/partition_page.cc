@@ -67,7 +67,7 @@ Html Tiles(const Plan& plan, Goal goal) {
     gap = "Proven optimal";
   } else if (plan.lower_bound() > 0) {
     const double percent = 100 * (plan.objective() / plan.lower_bound() - 1);
-    gap = absl::StrFormat("Within %.2f%% of the best", std::ceil(100 * percent) / 100);
+    gap = percent < 0.01 ? "Gap under 0.01%" : absl::StrFormat("Gap %.2f%%", percent);
   }
   std::set<int> devices;
   int64_t nodes = 0;

@@ -48,6 +48,7 @@ th:last-child, td:last-child { padding-right: 0 }
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border-radius: 2px }
 .blue { background: #0072b2 } .sky { background: #56b4e9 } .green { background: #009e73 }
 .orange { background: #e69f00 } .pink { background: #cc79a7 } .grey { background: #8b93a1 }
+[name=zoom] { margin: 0 4px 0 0; vertical-align: -2px }
 .zoom { margin-right: 12px; font-size: 12px }
 .timeline { display: flex; margin-top: 10px; font-size: 11px }
 .timeline .scroll { flex: 1 }

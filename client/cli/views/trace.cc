@@ -26,13 +26,13 @@ class TraceWriter {
     Add("M", "thread_name", absl::StrCat(R"("args":{"name":")", thread_name, R"("})"));
   }
 
-  // Perfetto keeps whole nanoseconds, and drops a slice that overlaps another without nesting. So
-  // both ends are rounded, and not the length.
+  // Perfetto needs a thread's slices to nest, after it has turned each start and length into whole
+  // nanoseconds. Eighths of a microsecond are exact in both binary and decimal.
   void AddSlice(std::string_view name, double start, double end, std::string_view arguments) {
-    const double first = std::round(start * 1e9);
+    const auto microseconds = [](double seconds) { return std::round(seconds * 8e6) / 8; };
     Add("X", name,
-        absl::StrFormat(R"("ts":%.3f,"dur":%.3f,"args":{%s})", first / 1e3,
-                        (std::round(end * 1e9) - first) / 1e3, arguments));
+        absl::StrFormat(R"("ts":%.3f,"dur":%.3f,"args":{%s})", microseconds(start),
+                        microseconds(end) - microseconds(start), arguments));
   }
 
   std::string Finish() const {
