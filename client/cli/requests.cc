@@ -110,7 +110,13 @@ absl::Status ReadJsonFile(std::string_view text, google::protobuf::Message& requ
   absl::Status as_graph = ParseJson(text, *holder().mutable_graph());
   if (as_graph.ok()) return as_graph;
   google::protobuf::Struct& object = *holder().mutable_transformer()->mutable_hf_config();
-  ABSL_RETURN_IF_ERROR(ParseJson(text, object));
+  if (absl::Status as_object = ParseJson(text, object); !as_object.ok()) {
+    // The text is malformed. The reading that knew its fields words that best.
+    for (const absl::Status& status : {as_request, as_graph}) {
+      if (!absl::StrContains(status.message(), "no such field")) return status;
+    }
+    return as_object;
+  }
   const auto has = [&](std::initializer_list<const char*> keys) {
     return std::ranges::any_of(keys,
                                [&](const char* key) { return object.fields().contains(key); });

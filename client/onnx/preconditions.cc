@@ -46,6 +46,7 @@ constexpr auto kShapeInputs = std::to_array<ShapeInput>({
     {"ConstantOfShape", 0},
     {"Expand", 1},
     {"Reshape", 1},
+    {"Resize", 3},
 });
 
 std::string OutOfRange(const Range& range, int64_t value) {

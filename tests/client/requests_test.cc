@@ -112,6 +112,8 @@ TEST_F(RequestsTest, TellsModelsApartByTheirContents) {
 
 TEST_F(RequestsTest, AMisspeltFieldIsBlamedOnTheRightKindOfFile) {
   EXPECT_THAT(Read(R"({"nodes": [{"nmae": "a"}]})", "").status().message(), HasSubstr("'nmae'"));
+  EXPECT_THAT(Read(R"({"graph": {"nodes": [}})", "").status().message(),
+              HasSubstr("@ graph.nodes"));
   EXPECT_THAT(Read(R"({"graph": {"ndoes": []}})", "").status().message(), HasSubstr("'ndoes'"));
   EXPECT_THAT(Read("{\"model_type\": \"llama\",\n]", "").status().message(), HasSubstr("near 2:"));
 }
