@@ -211,7 +211,8 @@ std::optional<Numbers> Tabulate(const Rule& rule, const Value& output) {
     const Element element = rule(index);
     if (!element) return std::nullopt;
     number = *element;
-    for (size_t axis = index.size(); axis-- > 0 && ++index[axis] == output.shape[axis];) {
+    for (size_t axis = index.size(); axis-- > 0;) {
+      if (++index[axis] < output.shape[axis]) break;
       index[axis] = 0;
     }
   }

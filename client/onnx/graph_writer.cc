@@ -109,7 +109,7 @@ class GraphWriter {
 
   const Value& BaseOf(const Value& value) const {
     const Value* base = facts_[value.id].base;
-    return base != nullptr ? *base : value;
+    return base != nullptr ? *base : program_.values[value.id];
   }
 
   Aliasing AliasingOf(const Step& step) const {

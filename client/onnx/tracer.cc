@@ -334,7 +334,7 @@ absl::StatusOr<Values> Tracer::RunOperator(Step step, int opset, const Scope& sc
       step.outputs.push_back(&value);
       continue;
     }
-    const absl::Status fault = WithDetails(
+    absl::Status fault = WithDetails(
         {status.code(), absl::StrCat(status.message(), "; it is written by ", Describe(step),
                                      step.is_defined ? "" : ", which ONNX does not define")},
         DetailsOf(status));

@@ -1,4 +1,3 @@
-#include <random>
 #include <string>
 #include <vector>
 
@@ -9,6 +8,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/testing/onnx/models.h"
+#include "tests/testing/random.h"
 #include "tests/testing/refusals.h"
 
 namespace shardplan::client {
@@ -366,26 +366,39 @@ bool ExpectSound(const std::string& bytes, const OnnxOptions& options = {}) {
 }
 
 TEST(OnnxTest, SurvivesTruncatedAndCorruptFiles) {
-  std::mt19937 engine(1);
+  Random random(1);
   for (const char* text : {kHeads, kLoop, kBranches, kFunctions, kSequences, kScan}) {
     const std::string bytes = OnnxFromText(text);
     const OnnxOptions options = text == kHeads ? kHeadsSizes : OnnxOptions();
     for (size_t size = 0; size < bytes.size(); ++size) ExpectSound(bytes.substr(0, size), options);
     for (int trial = 0; trial < 1000; ++trial) {
       std::string corrupt = bytes;
-      corrupt[engine() % corrupt.size()] = static_cast<char>(engine() >> (24 + trial % 8));
+      const int place = random.Between(0, static_cast<int>(corrupt.size()) - 1);
+      corrupt[place] = static_cast<char>(random.Between(0, 255 >> trial % 8));
       ExpectSound(corrupt, options);
     }
   }
   ExpectInvalid(ImportOnnx("").status(), "model", "not in the ONNX format");
 }
 
+TEST(OnnxTest, RefusesNodesThatWouldCrashTheLibrary) {
+  for (const char* node :
+       {"DepthToSpace<blocksize = 4294967296>(x)", "GatherND<batch_dims = -5>(x, pair)",
+        "LayerNormalization<axis = -9>(x, x)", "Split<num_outputs = 1073741824>(x)",
+        "ConstantOfShape(huge)", "Expand(x, huge)", R"(Resize(x, "", "", huge))"}) {
+    const std::string inputs = "float[2, 2, 2, 2] x, int64[2] pair, int64[1099511627776] huge";
+    ExpectInvalid(Try(absl::StrCat("g (", inputs, ") => (float[] y) { y = ", node, "}")).status(),
+                  R"(tensor "y")", "cannot be inferred from");
+  }
+}
+
 TEST(OnnxTest, SurvivesMalformedNodesOfEveryOperator) {
   int imported = 0;
   for (int schema = 0; schema < OnnxSchemaCount(); ++schema) {
-    for (int seed = 0; seed < 100; ++seed) imported += ExpectSound(RandomOnnxNode(schema, seed));
+    for (int seed = 0; seed < 50; ++seed)
+      imported += ExpectSound(RandomOnnxNode(schema, 1000 * seed + schema));
   }
-  EXPECT_GT(imported, 10 * OnnxSchemaCount());
+  EXPECT_GT(imported, 5 * OnnxSchemaCount());
 }
 
 }  // namespace

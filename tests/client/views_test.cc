@@ -1,6 +1,5 @@
 // The timeline, the trace and the pages, on responses written here.
 #include <map>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -12,6 +11,7 @@
 #include "client/cli/views/trace.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tests/testing/random.h"
 #include "tests/testing/text_proto.h"
 
 namespace shardplan::cli {
@@ -104,8 +104,8 @@ TEST(TimelineTest, EndsWithTheLongestFinish) {
 }
 
 TEST(TimelineTest, EveryMicroBatchGoesThroughEveryPartInOrder) {
-  std::mt19937 engine(1);
-  const auto up_to = [&](int count) { return 1 + static_cast<int>(engine() % count); };
+  Random random(1);
+  const auto up_to = [&](int count) { return random.Between(1, count); };
   for (int trial = 0; trial < 600; ++trial) {
     // In turn: unlike replicas, interleaved ranks, and parts on any device.
     const int ranks = up_to(5);
@@ -140,6 +140,14 @@ TEST(TimelineTest, EveryMicroBatchGoesThroughEveryPartInOrder) {
       }
     }
   }
+}
+
+TEST(TimelineTest, GivesUpRowsBeforeMicroBatches) {
+  const Plan plan = Pipeline({{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}}, 10);
+  const Timeline timeline = MakeTimeline(plan, Goal::kThroughput, {.lanes = 32, .slices = 100});
+  ASSERT_EQ(timeline.lanes.size(), 5);
+  EXPECT_EQ(timeline.lanes.back().device, 8);
+  EXPECT_EQ(timeline.seconds, (9 + 10 - 1) * 3);
 }
 
 TEST(TimelineTest, InferenceHasNoBackwardPass) {
@@ -222,14 +230,14 @@ TEST(PageTest, AHugeFusionPlanShowsItsLargestKernels) {
 }
 
 TEST(PageTest, AHugePipelineIsSampledAndSaysSo) {
-  std::vector<std::vector<int>> devices;
-  for (int part = 0; part < 1024; ++part) devices.push_back({part, 2000 + part, 4000 + part});
+  std::vector<std::vector<int>> devices(1024);
+  for (int part = 0; part < 1024; ++part) devices[part] = {part, 2000 + part, 4000 + part};
   Plan plan = Pipeline(devices, 3 << 22);
   plan.mutable_parts(1000)->mutable_memory()->set_peak_bytes(int64_t{3} << 30);
   const std::string page = PartitionPage("", plan, Goal::kThroughput);
   EXPECT_LT(page.size(), 1'000'000);
   for (const char* words : {"3.00 GiB of", "Device 1023<", "of its 4194304 micro-batches",
-                            "32 of its 1024 rows", "busiest of 3 replicas"}) {
+                            "4 of its 1024 rows", "busiest of 3 replicas"}) {
     EXPECT_TRUE(absl::StrContains(page, words)) << words;
   }
 }

@@ -73,9 +73,8 @@ class BrowserTest : public testing::Test {
 
 TEST_F(BrowserTest, DrawsAPipelineToScale) {
   v1::PartitionResponse plan;
-  Open({"partition", SHARDPLAN_EXAMPLES "/llama3-8b.json", "--devices=2xh100,2xl40s", "--parts=4",
-        "--micro-batches=10"},
-       plan);
+  const std::string request = SHARDPLAN_EXAMPLES "/llama3-8b.json";
+  Open({"partition", request, "--devices=2xh100,2xl40s", "--parts=4", "--micro-batches=10"}, plan);
   EXPECT_EQ(facts_["sections"], "Stages,Memory,Timeline,Assumptions");
   EXPECT_THAT(facts_["contents"], HasSubstr("model.embed_tokens"));
   ExpectBars(plan.parts());

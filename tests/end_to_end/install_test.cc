@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/files.h"
 #include "gmock/gmock.h"
@@ -31,9 +32,9 @@ TEST(InstallTest, TheProgramsRunAndAnotherProjectLinksTheLibraries) {
   std::filesystem::rename(scratch.Path("first"), prefix);
 
   // Each shared library comes from the installed tree or from the system.
-  for (const std::string program : {"shardplan", "shardplan-server"}) {
+  for (const char* program : {"/bin/shardplan", "/bin/shardplan-server"}) {
     const std::string loaded =
-        Succeed({"/usr/bin/env", "-i", "LD_TRACE_LOADED_OBJECTS=1", prefix + "/bin/" + program});
+        Succeed({"/usr/bin/env", "-i", "LD_TRACE_LOADED_OBJECTS=1", prefix + program});
     EXPECT_THAT(loaded, HasSubstr("libprotobuf"));
     for (const std::string_view line : absl::StrSplit(loaded, '\n')) {
       if (!absl::StrContains(line, "=>")) continue;
@@ -58,9 +59,9 @@ TEST(InstallTest, TheProgramsRunAndAnotherProjectLinksTheLibraries) {
 
   std::filesystem::copy(SHARDPLAN_SOURCE "/tests/install", scratch.Path("consumer"));
   Succeed({CMAKE, "-S", scratch.Path("consumer"), "-B", scratch.Path("build"),
-           "-DCMAKE_CXX_COMPILER=" CXX_COMPILER,
+           absl::StrCat("-DCMAKE_CXX_COMPILER=", CXX_COMPILER),
            "-DCMAKE_PREFIX_PATH=" + prefix + ";" DEPENDENCY_PREFIX, "-G", CMAKE_GENERATOR,
-           "-DCMAKE_MAKE_PROGRAM=" MAKE_PROGRAM});
+           absl::StrCat("-DCMAKE_MAKE_PROGRAM=", MAKE_PROGRAM)});
   Succeed({CMAKE, "--build", scratch.Path("build")});
   EXPECT_EQ(Succeed({scratch.Path("build/consumer"), address}, model), "inventory.hosts only only");
 }

@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "client/cli/lists.h"
 #include "client/cli/views/html.h"
 #include "core/base/units.h"
 
@@ -117,11 +116,10 @@ Html Stages(const v1::Candidate& candidate) {
   std::vector<HtmlRow> rows;
   for (int index = 0; index < std::min(candidate.stages_size(), kMaxStages); ++index) {
     const v1::Candidate::Stage& stage = candidate.stages(index);
-    rows.push_back(
-        {absl::StrCat(index),
-         stage.nodes().empty() ? absl::StrCat(stage.layers(), " layers")
-                               : absl::StrCat(stage.nodes_size(), " nodes"),
-         List(WrapList(NumberRanges({stage.devices().begin(), stage.devices().end()})))});
+    rows.push_back({absl::StrCat(index),
+                    stage.nodes().empty() ? absl::StrCat(stage.layers(), " layers")
+                                          : absl::StrCat(stage.nodes_size(), " nodes"),
+                    NumberList(stage.devices())});
   }
   Html table = HtmlTable({{"Stage"}, {"Holds"}, {"Devices"}}, rows);
   if (candidate.stages_size() <= kMaxStages) return table;

@@ -4,7 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "client/cli/lists.h"
 #include "client/cli/views/style.h"
 #include "core/base/errors.h"
 #include "core/base/units.h"
@@ -50,6 +52,16 @@ Html List(const std::vector<std::string>& lines) {
     list += line.size() > kMaxLineBytes ? Quoted(line) : line;
   }
   return Element("span class=list", list);
+}
+
+Html NumberList(std::span<const int> numbers) {
+  constexpr size_t kMaxRanges = 4;
+  std::vector<std::string> ranges = NumberRanges({numbers.begin(), numbers.end()});
+  if (ranges.size() > kMaxRanges) {
+    ranges = {ranges[0], ranges[1], "…",
+              absl::StrCat(ranges.back(), " (", numbers.size(), " in all)")};
+  }
+  return absl::StrJoin(ranges, ", ");
 }
 
 Html HtmlTable(const std::vector<Column>& columns, const std::vector<HtmlRow>& rows) {
@@ -113,7 +125,7 @@ Html MemoryBar(const v1::Memory& memory, double scale) {
 }
 
 std::string MemoryText(const v1::Memory& memory) {
-  const std::string peak = FormatBytes(static_cast<double>(memory.peak_bytes()));
+  std::string peak = FormatBytes(static_cast<double>(memory.peak_bytes()));
   if (memory.capacity_bytes() == 0) return peak;
   return absl::StrCat(peak, " of ", FormatBytes(static_cast<double>(memory.capacity_bytes())));
 }

@@ -1,6 +1,7 @@
 // Pieces of a self-contained page, which has no script and loads nothing.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,9 @@ Html Tile(std::string_view label, std::string_view value, std::string_view detai
 
 // Lines from `WrapList` as one, with very long names cut short.
 Html List(const std::vector<std::string>& lines);
+
+// As ranges; of many, only the ends.
+Html NumberList(std::span<const int> numbers);
 
 using HtmlRow = std::vector<Html>;
 Html HtmlTable(const std::vector<Column>& columns, const std::vector<HtmlRow>& rows);

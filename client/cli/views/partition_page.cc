@@ -41,10 +41,6 @@ Html SampleNote(std::string_view which, int count, std::string_view things) {
                            "; --json lists them all."));
 }
 
-Html Numbers(const auto& numbers) {
-  return List(WrapList(NumberRanges({numbers.begin(), numbers.end()})));
-}
-
 Html Contents(const v1::Part& part) {
   if (part.modules().empty()) return List(WrapList({part.nodes().begin(), part.nodes().end()}));
   return List(WrapList(ModuleRanges({part.modules().begin(), part.modules().end()})));
@@ -136,7 +132,7 @@ Html Stages(const Plan& plan, Goal goal) {
   std::vector<HtmlRow> rows;
   for (const int index : shown) {
     const v1::Part& part = plan.parts(index);
-    HtmlRow& row = rows.emplace_back(HtmlRow{absl::StrCat(index), Numbers(part.devices()),
+    HtmlRow& row = rows.emplace_back(HtmlRow{absl::StrCat(index), NumberList(part.devices()),
                                              Contents(part), absl::StrCat(part.nodes_size())});
     if (plan.has_training()) row.emplace_back(part.recompute() == v1::FULL ? "yes" : "no");
     if (goal == Goal::kLatency) {
@@ -177,7 +173,7 @@ Html MemoryByDevice(const Plan& plan) {
   std::vector<HtmlRow> rows;
   for (const int group : Largest(count, fullness)) {
     const v1::Part& part = plan.parts(groups[group][0]);
-    rows.push_back({Numbers(part.devices()), Numbers(groups[group]),
+    rows.push_back({NumberList(part.devices()), NumberList(groups[group]),
                     MemoryBar(part.memory(), scale), MemoryText(part.memory()),
                     part.memory().capacity_bytes() > 0
                         ? absl::StrFormat("%.0f%%", 100 * fullness(group))

@@ -38,7 +38,7 @@ th, td { padding: 6px 14px 6px 0; text-align: left; white-space: nowrap }
 td { border-top: 1px solid var(--line) }
 th:last-child, td:last-child { padding-right: 0 }
 .right { text-align: right }
-.list { display: block; min-width: 70px; white-space: normal; overflow-wrap: anywhere }
+.list { display: block; max-width: 480px; white-space: normal; overflow-wrap: break-word }
 .figure td:has(.bar) { width: 50% }
 .bar { position: relative; display: flex; min-width: 180px; height: 16px }
 .bar i { position: relative; flex: none }

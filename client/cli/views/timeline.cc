@@ -16,6 +16,7 @@ namespace shardplan::cli {
 namespace {
 
 constexpr int64_t kMaxReplayedPasses = 2'000'000;
+constexpr int kMinLanes = 4;
 constexpr int kMinInferenceMicroBatches = 8;
 
 struct Pass {
@@ -208,6 +209,7 @@ void ThinLanes(int limit, Timeline& timeline) {
   const int64_t count = std::ssize(timeline.lanes);
   if (count <= limit) return;
   std::vector<Lane> kept;
+  kept.reserve(limit);
   for (int64_t index = 0; index < limit; ++index) {
     kept.push_back(std::move(timeline.lanes[index * (count - 1) / (limit - 1)]));
   }
@@ -230,7 +232,14 @@ Timeline PipelineTimeline(const v1::PartitionResponse& plan, const TimelineLimit
       shares[device] += 1.0 / pipeline.replicas(part);
     }
   }
-  ThinLanes(limits.lanes, timeline);
+  const int passes = plan.has_training() ? 2 : 1;
+  const int wanted = plan.has_training()
+                         ? (std::max(1, plan.training().micro_batches()) - 1) / pipeline.copies + 1
+                         : std::max(kMinInferenceMicroBatches, 2 * static_cast<int>(shares.size()));
+  // Rows go before micro-batches do, since fewer of those exaggerate the idle time.
+  const double per_lane = 1.0 * passes * wanted * plan.parts_size() / std::ssize(shares);
+  ThinLanes(static_cast<int>(std::clamp<double>(limits.slices / per_lane, kMinLanes, limits.lanes)),
+            timeline);
   std::map<int, Lane*> lanes;
   double shown = 0;
   for (Lane& lane : timeline.lanes) {
@@ -238,10 +247,6 @@ Timeline PipelineTimeline(const v1::PartitionResponse& plan, const TimelineLimit
     shown += shares[lane.device];
   }
 
-  const int passes = plan.has_training() ? 2 : 1;
-  const int wanted = plan.has_training()
-                         ? (std::max(1, plan.training().micro_batches()) - 1) / pipeline.copies + 1
-                         : std::max(kMinInferenceMicroBatches, 2 * static_cast<int>(shares.size()));
   const double room =
       std::min<double>(limits.slices / shown, 1.0 * kMaxReplayedPasses / plan.parts_size()) /
       passes;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <random>
 #include <tuple>
 #include <vector>
 
@@ -12,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "onnx/defs/parser.h"
 #include "onnx/defs/schema.h"
+#include "tests/testing/random.h"
 
 namespace shardplan {
 namespace {
@@ -33,7 +33,7 @@ const std::vector<OpSchema>& Schemas() {
 
 class NodeMaker {
  public:
-  explicit NodeMaker(uint64_t seed) : engine_(seed), usual_rank_(Below(6)), calm_(2 << Below(5)) {}
+  explicit NodeMaker(uint64_t seed) : random_(seed), usual_rank_(Below(6)), calm_(2 << Below(5)) {}
 
   std::string Make(const OpSchema& schema) {
     onnx::ModelProto model;
@@ -62,7 +62,7 @@ class NodeMaker {
   }
 
  private:
-  int Below(int count) { return static_cast<int>(engine_() % count); }
+  int Below(int count) { return random_.Between(0, count - 1); }
   int Between(int low, int high) { return low + Below(std::min(high - low, 8) + 1); }
   bool Odd() { return Below(calm_) == 0; }
 
@@ -130,7 +130,7 @@ class NodeMaker {
     }
   }
 
-  std::mt19937_64 engine_;
+  Random random_;
   const int usual_rank_;
   const int calm_;  // One choice in so many is an odd one.
 };
