@@ -1,8 +1,7 @@
 #pragma once
 
 #include "core/planner.h"
-#include "prometheus/registry.h"
-#include "server/planning_pool.h"
+#include "server/backend.h"
 #include "server/unary_handler.h"
 #include "server/wire_planner.h"
 #include "shardplan/v1/planner.grpc.pb.h"
@@ -15,13 +14,10 @@ class PlannerService final
           v1::Planner::WithRawCallbackMethod_Redistribute<
               v1::Planner::WithRawCallbackMethod_AutoTune<v1::Planner::Service>>> {
  public:
-  PlannerService(PlanningPool& pool, prometheus::Registry& registry)
-      : partition_("Partition", OnTheWire<v1::PartitionRequest>(&shardplan::Partition), pool,
-                   registry),
-        redistribute_("Redistribute", OnTheWire<v1::RedistributeRequest>(&shardplan::Redistribute),
-                      pool, registry),
-        auto_tune_("AutoTune", OnTheWire<v1::AutoTuneRequest>(&shardplan::AutoTune), pool,
-                   registry) {}
+  explicit PlannerService(Backend& backend)
+      : partition_(Handler("Partition", &shardplan::Partition, backend)),
+        redistribute_(Handler("Redistribute", &shardplan::Redistribute, backend)),
+        auto_tune_(Handler("AutoTune", &shardplan::AutoTune, backend)) {}
 
   grpc::ServerUnaryReactor* Partition(grpc::CallbackServerContext* context,
                                       const grpc::ByteBuffer* request,
@@ -42,6 +38,13 @@ class PlannerService final
   }
 
  private:
+  template <typename Request, typename Result>
+  static UnaryHandler Handler(const char* method,
+                              Result (*plan)(const Request&, const Cancellation&),
+                              Backend& backend) {
+    return {method, OnTheWire<Request>(plan, backend.limits.message_bytes), backend};
+  }
+
   UnaryHandler partition_;
   UnaryHandler redistribute_;
   UnaryHandler auto_tune_;

@@ -1,46 +1,158 @@
 #include "server/planning_pool.h"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <ranges>
 
 namespace shardplan::server {
+namespace {
 
-PlanningPool::PlanningPool(int threads) {
-  for (int i = 0; i < threads; ++i) {
-    threads_.emplace_back([this] {
-      while (Job* job = Take()) job->Run();
-    });
+constexpr int kThreadsPerCore = 2;
+
+std::chrono::nanoseconds Read(clockid_t clock) {
+  timespec now = {};
+  clock_gettime(clock, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+}  // namespace
+
+std::chrono::nanoseconds PlanningPool::Turn::Spent() const { return Read(clock) - start; }
+
+PlanningPool::PlanningPool(const Options& options)
+    : options_(options), queue_(options.quick_queue, options.long_queue) {
+  for (int i = 0; i < kThreadsPerCore * options.cores; ++i) {
+    threads_.emplace_back([this] { Work(); });
   }
+  threads_.emplace_back([this] { Watch(); });
 }
 
 PlanningPool::~PlanningPool() {
   const std::lock_guard lock(mutex_);
   stopping_ = true;
-  changed_.notify_all();
+  has_work_.notify_all();
+  is_blocked_.notify_all();
 }
 
 void PlanningPool::Submit(Job& job) {
-  {
-    const std::lock_guard lock(mutex_);
-    waiting_.push_back(&job);
-  }
-  changed_.notify_one();
-}
-
-bool PlanningPool::Withdraw(const Job& job) {
-  const std::lock_guard lock(mutex_);
-  const auto place = std::ranges::find(waiting_, &job);
-  if (place == waiting_.end()) return false;
-  waiting_.erase(place);
-  return true;
-}
-
-PlanningPool::Job* PlanningPool::Take() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
-  if (waiting_.empty()) return nullptr;
-  Job* job = waiting_.front();
-  waiting_.pop_front();
-  return job;
+  job.is_long |= Remembered(job) == job.digest;
+  const bool queued = queue_.Push(job);
+  const bool blocked = Blocked() > 0;
+  lock.unlock();
+  if (!queued) return job.End(Job::Fate::kRefused);
+  has_work_.notify_one();
+  if (blocked) is_blocked_.notify_one();
+}
+
+void PlanningPool::Cancel(Job& job) {
+  std::unique_lock lock(mutex_);
+  for (Turn* turn : turns_) {
+    if (&turn->job != &job) continue;
+    turn->abandoned = true;
+    return turn->cancellation.Cancel();
+  }
+  if (!queue_.Remove(job)) return;
+  lock.unlock();
+  job.End(Job::Fate::kCancelled);
+}
+
+PlanningPool::Counts PlanningPool::counts() const {
+  const std::lock_guard lock(mutex_);
+  return {.running = static_cast<int>(turns_.size()),
+          .quick_waiting = queue_.quick_load(),
+          .long_waiting = queue_.long_load(),
+          .restarts = restarts_};
+}
+
+bool PlanningPool::CanStartLong() const {
+  return queue_.long_load().jobs > 0 && long_turns_ < options_.cores;
+}
+
+int PlanningPool::FreeThreads() const {
+  return kThreadsPerCore * options_.cores - static_cast<int>(turns_.size());
+}
+
+void PlanningPool::Work() {
+  clockid_t clock = 0;
+  pthread_getcpuclockid(pthread_self(), &clock);
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    if (CanStartLong()) {
+      Run(queue_.PopLong(), clock, lock);
+    } else if (queue_.quick_load().jobs > 0) {
+      Run(queue_.PopQuick(), clock, lock);
+    } else {
+      has_work_.wait(lock);
+    }
+  }
+}
+
+void PlanningPool::Run(Job& job, clockid_t clock, std::unique_lock<std::mutex>& lock) {
+  Turn turn = {.job = job, .clock = clock, .start = {}};
+  bool done = false;
+  if (job.is_long || Remembered(job) != job.digest) {
+    const bool on_trial = !job.is_long;
+    if (on_trial) turn.start = Read(clock);
+    turns_.push_back(&turn);
+    long_turns_ += job.is_long;
+    if (Blocked() > 0) is_blocked_.notify_one();
+    lock.unlock();
+    done = job.Attempt(turn.cancellation);
+    const auto spent = on_trial ? std::min(turn.Spent(), options_.slice) : options_.slice;
+    lock.lock();
+    std::erase(turns_, &turn);
+    long_turns_ -= job.is_long;
+    if (on_trial) queue_.Charge(job, spent);
+  }
+
+  Job::Fate fate = done ? Job::Fate::kDone : Job::Fate::kCancelled;
+  if (!done && !turn.abandoned) {
+    Remembered(job) = job.digest;
+    job.is_long = true;
+    if (queue_.Push(job)) return;
+    fate = Job::Fate::kRefused;
+  } else if (done && Remembered(job) == job.digest) {
+    Remembered(job) = 0;
+  }
+  if (CanStartLong()) has_work_.notify_one();
+  lock.unlock();
+  job.End(fate);
+  lock.lock();
+}
+
+void PlanningPool::Watch() {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    is_blocked_.wait(lock, [this] { return stopping_ || Blocked() > 0; });
+    if (stopping_) return;
+    MakeWayForQuickJobs();
+    lock.unlock();
+    std::this_thread::sleep_for(options_.slice / 5);
+    lock.lock();
+  }
+}
+
+// The oldest jobs carry on and the youngest are stopped, so the least work is lost.
+void PlanningPool::MakeWayForQuickJobs() {
+  const auto outran = [&](const Turn& turn) {
+    return !turn.job.is_long && !turn.cancellation.cancelled() && turn.Spent() > options_.slice;
+  };
+  int needed = Blocked();
+  for (Turn* turn : turns_) {
+    needed -= !turn->job.is_long && turn->cancellation.cancelled();
+    if (long_turns_ < options_.cores && queue_.long_load().jobs == 0 && outran(*turn)) {
+      turn->job.is_long = true;
+      ++long_turns_;
+    }
+  }
+  for (Turn* turn : std::views::reverse(turns_)) {
+    if (needed <= 0 || !outran(*turn)) continue;
+    turn->cancellation.Cancel();
+    --needed;
+    ++restarts_;
+  }
 }
 
 }  // namespace shardplan::server

@@ -1,41 +1,89 @@
 #pragma once
 
+#include <array>
+#include <chrono>
 #include <condition_variable>
-#include <deque>
+#include <cstdint>
+#include <ctime>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "core/base/cancellation.h"
+#include "server/job_queue.h"
+
 namespace shardplan::server {
 
-// The threads that plan, so that gRPC's own stay free for health checks and cancellations. Jobs
-// start in the order submitted. Thread-safe.
+// The threads that plan, so that gRPC's own stay free for health checks and cancellations.
+// Thread-safe.
+//
+// A request of a hundred bytes may take microseconds or seconds, so jobs are sorted by trying them.
+// There are two threads for each core, and long jobs get at most half. When quick jobs wait, one
+// that has outrun its slice becomes long: where it is if there is room, or else it is stopped and
+// joins the long queue.
 class PlanningPool {
  public:
-  class Job {
-   public:
-    virtual ~Job() = default;
-    // The pool does not touch a job after calling this, so a job may end its own life here.
-    virtual void Run() = 0;
+  struct Options {
+    int cores = 1;
+    QueueLimits quick_queue;
+    QueueLimits long_queue;
+    std::chrono::nanoseconds slice = std::chrono::milliseconds(10);  // Of a thread's CPU time.
   };
 
-  explicit PlanningPool(int threads);
-  // Runs the jobs that are left.
+  struct Counts {
+    int running = 0;
+    JobQueue::Load quick_waiting;
+    JobQueue::Load long_waiting;
+    int64_t restarts = 0;
+  };
+
+  explicit PlanningPool(const Options& options);
+  // Every job must have ended.
   ~PlanningPool();
 
-  // `job` must live until it runs or is withdrawn.
+  // `job` must live until it ends, which it does here if there is no room.
   void Submit(Job& job);
 
-  // Returns true if `job` was still waiting; it then never runs.
-  bool Withdraw(const Job& job);
+  // Ends a job that waits, or stops one that runs. It may have ended already.
+  void Cancel(Job& job);
+
+  Counts counts() const;
 
  private:
-  // Waits for a job. Null when the pool is stopping and none is left.
-  Job* Take();
+  // One attempt at a job.
+  struct Turn {
+    Job& job;
+    clockid_t clock;
+    std::chrono::nanoseconds start;
+    Cancellation cancellation = {};
+    bool abandoned = false;  // Its caller has gone.
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Job*> waiting_;
+    std::chrono::nanoseconds Spent() const;
+  };
+
+  void Work();
+  // Runs a job with the lock released, and ends it or puts it back.
+  void Run(Job& job, clockid_t clock, std::unique_lock<std::mutex>& lock);
+  void Watch();
+  void MakeWayForQuickJobs();
+
+  bool CanStartLong() const;
+  int FreeThreads() const;
+  // The quick jobs that no free thread is about to take.
+  int Blocked() const { return queue_.quick_load().jobs - FreeThreads(); }
+  uint64_t& Remembered(const Job& job) { return stopped_[job.digest % stopped_.size()]; }
+
+  const Options options_;
+  mutable std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable is_blocked_;
+  JobQueue queue_;
+  std::vector<Turn*> turns_;  // Oldest first.
+  int long_turns_ = 0;
+  // The digests of jobs lately stopped. Ranks and retries send the same request, and skip the
+  // trial.
+  std::array<uint64_t, 1024> stopped_ = {};
+  int64_t restarts_ = 0;
   bool stopping_ = false;
   std::vector<std::jthread> threads_;  // Last, so that they end before the rest goes.
 };

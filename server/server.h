@@ -3,33 +3,32 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "server/address.h"
+#include "server/options.h"
 
 namespace shardplan::server {
 
-struct ServerOptions {
-  Address listen = {.host = "127.0.0.1", .port = 50051};
-  Address metrics_listen = {.host = "127.0.0.1", .port = 9464};
-};
-
-// The Planner service with health and reflection on one port, and its metrics on another.
+// The Planner service with health and reflection on one port, its metrics on another, and
+// optionally health alone on a third.
 class Server {
  public:
-  // Fails, in one line for the operator, if it cannot have both ports to itself.
+  // Fails, in one line for the operator, if it cannot have its ports to itself or use its files.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options);
 
-  // Reports NOT_SERVING, refuses new calls, and gives accepted ones ten seconds to finish.
+  // Reports NOT_SERVING, refuses new calls, and gives accepted ones `drain_timeout` to finish.
   ~Server();
 
+  // Tells callers that watch its health to go elsewhere. Calls are still served.
+  void ReportNotServing();
+
   // With the ports that were bound.
-  const Address& address() const { return options_.listen; }
-  const Address& metrics_address() const { return options_.metrics_listen; }
+  const ServerOptions& options() const { return options_; }
 
  private:
   struct Components;
 
   explicit Server(ServerOptions options);
   absl::Status ServeMetrics();
+  absl::Status ServeHealth();
   absl::Status ServeGrpc();
 
   ServerOptions options_;

@@ -5,21 +5,19 @@
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/server_callback.h"
-#include "prometheus/registry.h"
+#include "server/backend.h"
 #include "server/metrics.h"
-#include "server/planning_pool.h"
 #include "server/wire_planner.h"
 
 namespace shardplan::server {
 
-// Serves one method of the Planner service: plans each call on the pool, and records its metrics.
-// A call that is cancelled or expires leaves the queue, or has its planning cancelled. An exception
-// from planning fails that call alone.
+// Serves one method of the Planner service: plans each call on the pool, within the memory budget,
+// and records it. A call that is cancelled or expires leaves the queue, or has its planning
+// cancelled. An exception from planning fails that call alone.
 class UnaryHandler {
  public:
-  // `pool` and `registry` must outlive this, and this its calls.
-  UnaryHandler(const std::string& method, WirePlanner planner, PlanningPool& pool,
-               prometheus::Registry& registry);
+  // `backend` must outlive this, and this its calls.
+  UnaryHandler(const std::string& method, WirePlanner planner, Backend& backend);
 
   // Takes and returns what a raw callback method does.
   grpc::ServerUnaryReactor* Start(grpc::CallbackServerContext* context,
@@ -28,8 +26,9 @@ class UnaryHandler {
  private:
   class Call;
 
+  std::string method_;
   WirePlanner planner_;
-  PlanningPool& pool_;
+  Backend& backend_;
   MethodMetrics metrics_;
 };
 

@@ -1,0 +1,27 @@
+// All that the server assumes of glibc's allocator. Linking this replaces operator new.
+#pragma once
+
+#include <cstdint>
+
+namespace shardplan::server {
+
+// Call before any thread starts, with the memory that the process may use.
+void TuneAllocator(int64_t memory_bytes);
+
+// Call after work that held `peak_bytes` has freed them.
+void ReturnFreedMemory(int64_t peak_bytes);
+
+// While it lives, sees what its thread allocates and frees through operator new. One to a thread.
+class AllocationWatcher {
+ public:
+  AllocationWatcher();
+  AllocationWatcher(const AllocationWatcher&) = delete;
+  AllocationWatcher& operator=(const AllocationWatcher&) = delete;
+  virtual ~AllocationWatcher();
+
+  // Neither may allocate. False makes the allocation fail.
+  virtual bool Allocating(int64_t bytes) = 0;
+  virtual void Freed(int64_t bytes) = 0;
+};
+
+}  // namespace shardplan::server
