@@ -42,8 +42,15 @@ Job& JobQueue::PopQuick() {
 
 Job& JobQueue::PopLong() { return PopFront(long_); }
 
-void JobQueue::Charge(const Job& job, std::chrono::nanoseconds time) {
-  lanes_[job.lane].served += time;
+void JobQueue::Charge(const Job& job, std::chrono::nanoseconds time, bool stopped) {
+  Lane& lane = lanes_[job.lane];
+  lane.served += time;
+  lane.last_was_stopped = stopped;
+}
+
+bool JobQueue::IsHopeless(const Job& job) const {
+  const Lane& lane = lanes_.at(job.lane);
+  return long_load_.jobs >= long_limits_.jobs && lane.last_was_stopped && !lane.jobs.empty();
 }
 
 Job& JobQueue::PopFront(std::deque<Job*>& line) {

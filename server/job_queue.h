@@ -50,8 +50,11 @@ class JobQueue {
   Job& PopQuick();
   Job& PopLong();
 
-  // Records the time that a quick job took.
-  void Charge(const Job& job, std::chrono::nanoseconds time);
+  // Records the time that a quick job took, and whether it had to be stopped.
+  void Charge(const Job& job, std::chrono::nanoseconds time, bool stopped);
+  // Whether a quick job that has just left its lane would most likely be stopped and then find no
+  // room. Never so for a lane's last, whose trial may show that the lane has changed.
+  bool IsHopeless(const Job& job) const;
 
   const Load& quick_load() const { return quick_load_; }
   const Load& long_load() const { return long_load_; }
@@ -60,6 +63,7 @@ class JobQueue {
   struct Lane {
     std::deque<Job*> jobs;
     std::chrono::nanoseconds served{0};
+    bool last_was_stopped = false;
   };
 
   std::deque<Job*>& LineOf(const Job& job) { return job.is_long ? long_ : lanes_[job.lane].jobs; }

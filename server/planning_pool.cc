@@ -78,48 +78,51 @@ void PlanningPool::Work() {
   clockid_t clock = 0;
   pthread_getcpuclockid(pthread_self(), &clock);
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    if (CanStartLong()) {
-      Run(queue_.PopLong(), clock, lock);
-    } else if (queue_.quick_load().jobs > 0) {
-      Run(queue_.PopQuick(), clock, lock);
-    } else {
-      has_work_.wait(lock);
-    }
+  for (;;) {
+    has_work_.wait(lock,
+                   [this] { return stopping_ || CanStartLong() || queue_.quick_load().jobs > 0; });
+    if (stopping_) return;
+    Job& job = CanStartLong() ? queue_.PopLong() : queue_.PopQuick();
+    const std::optional<Job::Fate> fate = Run(job, clock, lock);
+    if (!fate) continue;
+    if (CanStartLong()) has_work_.notify_one();
+    lock.unlock();
+    job.End(*fate);
+    lock.lock();
   }
 }
 
-void PlanningPool::Run(Job& job, clockid_t clock, std::unique_lock<std::mutex>& lock) {
-  Turn turn = {.job = job, .clock = clock, .start = {}};
-  bool done = false;
-  if (job.is_long || Remembered(job) != job.digest) {
-    const bool on_trial = !job.is_long;
-    if (on_trial) turn.start = Read(clock);
-    turns_.push_back(&turn);
-    long_turns_ += job.is_long;
-    if (Blocked() > 0) is_blocked_.notify_one();
-    lock.unlock();
-    done = job.Attempt(turn.cancellation);
-    const auto spent = on_trial ? std::min(turn.Spent(), options_.slice) : options_.slice;
-    lock.lock();
-    std::erase(turns_, &turn);
-    long_turns_ -= job.is_long;
-    if (on_trial) queue_.Charge(job, spent);
-  }
+std::optional<Job::Fate> PlanningPool::Run(Job& job, clockid_t clock,
+                                           std::unique_lock<std::mutex>& lock) {
+  const bool on_trial = !job.is_long;
+  if (on_trial && Remembered(job) == job.digest) return QueueAsLong(job);
+  if (on_trial && queue_.IsHopeless(job)) return Job::Fate::kRefused;
 
-  Job::Fate fate = done ? Job::Fate::kDone : Job::Fate::kCancelled;
-  if (!done && !turn.abandoned) {
-    Remembered(job) = job.digest;
-    job.is_long = true;
-    if (queue_.Push(job)) return;
-    fate = Job::Fate::kRefused;
-  } else if (done && Remembered(job) == job.digest) {
-    Remembered(job) = 0;
-  }
-  if (CanStartLong()) has_work_.notify_one();
+  Turn turn = {.job = job, .clock = clock, .start = Read(clock)};
+  turns_.push_back(&turn);
+  long_turns_ += job.is_long;
+  if (Blocked() > 0) is_blocked_.notify_one();
   lock.unlock();
-  job.End(fate);
+  const bool done = job.Attempt(turn.cancellation);
+  const std::chrono::nanoseconds spent = std::min(turn.Spent(), options_.slice);
   lock.lock();
+  std::erase(turns_, &turn);
+  long_turns_ -= job.is_long;
+  if (on_trial) queue_.Charge(job, spent, /*stopped=*/!done && !turn.abandoned);
+
+  if (done) {
+    if (Remembered(job) == job.digest) Remembered(job) = 0;
+    return Job::Fate::kDone;
+  }
+  if (turn.abandoned) return Job::Fate::kCancelled;
+  Remembered(job) = job.digest;
+  return QueueAsLong(job);
+}
+
+std::optional<Job::Fate> PlanningPool::QueueAsLong(Job& job) {
+  job.is_long = true;
+  if (queue_.Push(job)) return std::nullopt;
+  return Job::Fate::kRefused;
 }
 
 void PlanningPool::Watch() {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <ctime>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -62,8 +63,9 @@ class PlanningPool {
   };
 
   void Work();
-  // Runs a job with the lock released, and ends it or puts it back.
-  void Run(Job& job, clockid_t clock, std::unique_lock<std::mutex>& lock);
+  // Releases the lock while the job runs. Returns its fate, unless it is back in the queue.
+  std::optional<Job::Fate> Run(Job& job, clockid_t clock, std::unique_lock<std::mutex>& lock);
+  std::optional<Job::Fate> QueueAsLong(Job& job);
   void Watch();
   void MakeWayForQuickJobs();
 

@@ -7,3 +7,7 @@ target_link_libraries(shardplan-bench PRIVATE shardplan_cli shardplan_processes 
 target_compile_definitions(shardplan-bench PRIVATE SHARDPLAN_CLI="$<TARGET_FILE:shardplan>")
 target_precompile_headers(shardplan-bench REUSE_FROM shardplan_core)
 add_dependencies(shardplan-bench shardplan)
+
+add_executable(shardplan-load EXCLUDE_FROM_ALL load/caller.cc load/main.cc load/workloads.cc)
+target_link_libraries(shardplan-load PRIVATE shardplan_processes shardplan_testing gRPC::grpc++)
+target_precompile_headers(shardplan-load REUSE_FROM shardplan_core)

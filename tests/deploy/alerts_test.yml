@@ -4,6 +4,7 @@ rule_files:
 
 tests:
   - name: the last replica goes
+    interval: 1m
     input_series:
       - series: shardplan_build_info{instance="a", version="1"}
         values: 1x10 stale
@@ -16,6 +17,7 @@ tests:
             exp_annotations: {summary: No replica can be scraped.}
 
   - name: a replica and another program restart three times
+    interval: 1m
     input_series:
       - series: shardplan_build_info{instance="a", version="1"}
         values: 1x30
@@ -32,6 +34,7 @@ tests:
             exp_annotations: {summary: a keeps restarting. See whether it runs out of memory.}
 
   - name: callers' mistakes, then one bug
+    interval: 1m
     input_series:
       - series: grpc_server_handled_total{grpc_service="shardplan.v1.Planner", grpc_method="AutoTune", grpc_code="InvalidArgument"}
         values: 0+50x30
@@ -47,6 +50,7 @@ tests:
       - {eval_time: 25m, alertname: ShardplanInternalErrors}
 
   - name: 4% are refused for one reason and 6% for the other
+    interval: 1m
     input_series:
       - series: grpc_server_started_total{grpc_service="shardplan.v1.Planner"}
         values: 0+100x30
@@ -63,6 +67,7 @@ tests:
             exp_annotations: {summary: Over 5% of calls are refused with QUEUE_FULL. Add replicas.}
 
   - name: 5% of calls wait, then 20%
+    interval: 1m
     input_series:
       - series: shardplan_queue_wait_seconds_bucket{le="1"}
         values: 0+95x20 1980+80x20
@@ -79,6 +84,7 @@ tests:
             exp_annotations: {summary: A tenth of calls wait over a second to be planned. Add replicas.}
 
   - name: a rollout sticks
+    interval: 1m
     input_series:
       - series: shardplan_build_info{instance="a", version="1"}
         values: 1x80

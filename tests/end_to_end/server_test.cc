@@ -10,12 +10,14 @@
 #include "tests/end_to_end/requests.h"
 #include "tests/processes/process.h"
 #include "tests/processes/server_process.h"
+#include "tests/processes/waiting.h"
 
 namespace shardplan {
 namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
+using testing::Not;
 
 void ExpectRefusal(const std::vector<std::string>& flags, int exit_code, const std::string& word) {
   std::vector<std::string> command = {SHARDPLAN_SERVER, "--listen=127.0.0.1:0",
@@ -105,7 +107,30 @@ TEST_F(ServerTest, CountsCallsFromZero) {
   EXPECT_THAT(server_.Scrape(), has_counts(2, 1));
 }
 
+TEST_F(ServerTest, MeasuresItsCallsAndItself) {
+  Partition(kTwoLayers);
+  Partition(kNoHosts);
+  EXPECT_EQ(server_.Metric("shardplan_queue_wait_seconds_count"), 2);
+  EXPECT_EQ(server_.Metric("shardplan_request_bytes_count"), 2);
+  EXPECT_EQ(server_.Metric("shardplan_plan_gap_ratio_count"), 1);
+  EXPECT_EQ(server_.Metric("shardplan_queue_depth"), 0);
+  EXPECT_EQ(server_.Metric("shardplan_build_info{version="), 1);
+  const auto resident = static_cast<double>(server_.process().ResidentBytes());
+  EXPECT_NEAR(server_.Metric("process_resident_memory_bytes"), resident, resident / 2);
+}
+
+TEST_F(ServerTest, LogsALineForEachCallAndNoneOfItsText) {
+  Partition(kTwoLayers);
+  EXPECT_THAT(Partition(kTooBigForAnyDevice).err, HasSubstr("giant"));
+  EXPECT_THAT(server_.Scrape(), Not(HasSubstr("giant")));
+  const std::string log = server_.Stop(SIGTERM).err;
+  EXPECT_EQ(std::ranges::count(log, '\n'), 2) << log;
+  EXPECT_THAT(log, AllOf(HasSubstr(" method=Partition code=OK "),
+                         HasSubstr(" code=FailedPrecondition reason="), Not(HasSubstr("giant"))));
+}
+
 TEST_F(ServerTest, RefusesToShareAPort) {
+  ExpectRefusal({"--health_listen=" + server_.address()}, 1, "health on " + server_.address());
   ExpectRefusal({"--listen=" + server_.address()}, 1, "gRPC on " + server_.address());
   ExpectRefusal({"--metrics_listen=" + server_.metrics_address()}, 1,
                 "metrics on " + server_.metrics_address());
@@ -116,6 +141,34 @@ TEST(ServerProcessTest, RefusesBadFlagsInOneLine) {
   ExpectRefusal({"--metrics_listen=127.0.0.1:99999"}, 2, "--metrics_listen takes HOST:PORT");
   ExpectRefusal({"--lisen=127.0.0.1:0"}, 2, "--lisen");
   ExpectRefusal({"serve"}, 2, "serve");
+  ExpectRefusal({"--cores=0"}, 2, "--cores takes N from 1");
+  ExpectRefusal({"--memory_mib=4GiB"}, 2, "--memory_mib takes N");
+  ExpectRefusal({"--drain_delay=nan"}, 2, "--drain_delay takes SECONDS");
+  ExpectRefusal({"--max_queued"}, 2, "--max_queued needs a value");
+  // None of these may quietly serve in plain text.
+  ExpectRefusal({"--tls_cert="}, 2, "--tls_cert takes FILE");
+  ExpectRefusal({"--tls_key=key.pem"}, 2, "--tls_cert and --tls_key");
+  ExpectRefusal({"--tls_client_ca=ca.pem"}, 2, "--tls_client_ca needs");
+}
+
+TEST(ServerProcessTest, ReportsNotServingButStillPlansDuringTheDrainDelay) {
+  ServerProcess server({"--health_listen=127.0.0.1:0", "--drain_delay=1000"});
+  const std::string line = server.process().ReadLine();
+  const std::string health = line.substr(line.rfind(' ') + 1);
+  const auto probe = [](const std::string& address) {
+    return Process({SHARDPLAN_SERVER, "--probe=" + address}).Wait();
+  };
+  EXPECT_EQ(probe(health).exit_code, 0);
+  EXPECT_EQ(probe(server.address()).exit_code, 0);
+
+  server.process().Signal(SIGTERM);
+  WaitUntil([&] { return probe(server.address()).exit_code == 1; });
+  EXPECT_THAT(probe(health).err, HasSubstr("not serving"));
+  EXPECT_THAT(Process({GRPCURL, "-plaintext", "-d", kTwoLayers, server.address(),
+                       "shardplan.v1.Planner/Partition"})
+                  .Wait()
+                  .out,
+              HasSubstr(R"("parts")"));
 }
 
 TEST(ServerProcessTest, DefaultsToLoopback) {

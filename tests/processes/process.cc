@@ -7,6 +7,7 @@
 
 #include <array>
 #include <csignal>
+#include <ctime>
 #include <fstream>
 
 #include "absl/log/check.h"
@@ -67,10 +68,17 @@ void Process::Signal(int signal) const {
   PCHECK(kill(pid_, signal) == 0);
 }
 
-int64_t Process::PeakBytes() const {
+double Process::CpuSeconds() const {
+  clockid_t clock = 0;
+  timespec time = {};
+  CHECK(clock_getcpuclockid(pid_, &clock) == 0 && clock_gettime(clock, &time) == 0);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
+int64_t Process::StatusBytes(std::string_view key) const {
   std::ifstream status("/proc/" + std::to_string(pid_) + "/status");
   std::string word;
-  while (status >> word && word != "VmHWM:") {
+  while (status >> word && word != key) {
   }
   int64_t kibibytes = 0;
   CHECK(status >> kibibytes);

@@ -30,12 +30,17 @@ class Process {
   void Signal(int signal) const;
 
   // The most memory that it has had resident so far.
-  int64_t PeakBytes() const;
+  int64_t PeakBytes() const { return StatusBytes("VmHWM:"); }
+  int64_t ResidentBytes() const { return StatusBytes("VmRSS:"); }
+  // Of all its threads so far.
+  double CpuSeconds() const;
 
   // Waits for the end. The outcome has the output that `ReadLine` has not taken.
   Outcome Wait();
 
  private:
+  int64_t StatusBytes(std::string_view key) const;
+
   pid_t pid_ = 0;
   std::FILE* out_ = nullptr;
   std::FILE* err_ = nullptr;

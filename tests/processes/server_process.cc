@@ -6,6 +6,7 @@
 
 #include <array>
 #include <csignal>
+#include <sstream>
 #include <string_view>
 
 #include "absl/log/check.h"
@@ -19,10 +20,17 @@ std::string ReadAddress(Process& process, std::string_view prefix) {
   return line.substr(prefix.size());
 }
 
+std::vector<std::string> Command(const std::vector<std::string>& flags) {
+  std::vector<std::string> command = {SHARDPLAN_SERVER, "--listen=127.0.0.1:0",
+                                      "--metrics_listen=127.0.0.1:0", "--drain_delay=0"};
+  command.insert(command.end(), flags.begin(), flags.end());
+  return command;
+}
+
 }  // namespace
 
-ServerProcess::ServerProcess()
-    : process_({SHARDPLAN_SERVER, "--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0"}),
+ServerProcess::ServerProcess(const std::vector<std::string>& flags)
+    : process_(Command(flags)),
       address_(ReadAddress(process_, "Serving gRPC on ")),
       metrics_address_(ReadAddress(process_, "Serving metrics on ")) {}
 
@@ -42,6 +50,19 @@ std::string ServerProcess::Scrape() const {
   }
   close(connection);
   return response;
+}
+
+double ServerProcess::Metric(std::string_view start) const {
+  std::istringstream lines(Scrape());
+  double sum = 0;
+  bool found = false;
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with(start)) continue;
+    sum += std::stod(line.substr(line.rfind(' ')));
+    found = true;
+  }
+  CHECK(found) << "no metric starts with " << start;
+  return sum;
 }
 
 void ServerProcess::Freeze() const { process_.Signal(SIGSTOP); }

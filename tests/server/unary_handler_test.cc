@@ -1,6 +1,7 @@
 // The handler and the pool behind a real gRPC server, with a planner that does as it is told.
-// Tests wait for events, never for time: one that would miss an event hangs until ctest ends it.
 #include "server/unary_handler.h"
+
+#include <fcntl.h>
 
 #include <atomic>
 #include <chrono>
@@ -11,27 +12,38 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <thread>
+#include <vector>
 
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/grpcpp.h"
 #include "gtest/gtest.h"
 #include "shardplan/v1/planner.grpc.pb.h"
+#include "tests/processes/waiting.h"
 
 namespace shardplan::server {
 namespace {
 
-template <typename Condition>
-void WaitUntil(Condition condition) {
-  while (!condition()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+constexpr int kMebibyte = 1 << 20;
+constexpr int kMaxResponseBytes = kMebibyte;
+
+// One long call runs and one waits, and planning has 256 MiB.
+Limits SmallLimits() {
+  ServerOptions options;
+  options.resources = {.cores = 1, .memory_bytes = 512 * kMebibyte};
+  options.max_queued = 1;
+  return Limits(options);
 }
 
 // A request that tells the fake planner what to do.
-std::string Order(std::string_view order) {
+std::string Order(std::string_view order, int padding_bytes = 0) {
   v1::PartitionRequest request;
   request.mutable_graph()->set_name(order);
+  request.add_keep_whole(std::string(padding_bytes, 'x'));
   return request.SerializeAsString();
 }
+
+// Its size shows it to be long.
+std::string LongOrder(std::string_view order) { return Order(order, 2 * kMebibyte); }
 
 // One call in flight, from encoded bytes.
 class PendingCall {
@@ -70,11 +82,13 @@ class FakeService final
   }
 
   int plans_begun() const { return plans_begun_; }
+  int waiting() const { return backend_.pool.counts().long_waiting.jobs; }
+  int64_t planning_bytes() const { return backend_.memory.used_bytes(); }
 
   // The sum of a counter's series, or of those with one status code.
   double Count(std::string_view name, std::string_view code = "") const {
     double count = 0;
-    for (const prometheus::MetricFamily& family : registry_.Collect()) {
+    for (const prometheus::MetricFamily& family : backend_.registry->Collect()) {
       if (family.name != name) continue;
       for (const prometheus::ClientMetric& series : family.metric) {
         bool matches = code.empty();
@@ -92,19 +106,27 @@ class FakeService final
     const std::string& order = request.graph().name();
     if (order == "run out of memory") throw std::bad_alloc();
     if (order == "throw") throw std::logic_error("a planner's bug");
-    if (order == "block") {
+    std::vector<char> memory;
+    if (order.starts_with("take 150 MiB")) memory.reserve(150 * kMebibyte);
+    if (order == "take 300 MiB") memory.reserve(300 * kMebibyte);
+    last_memory_ = memory.data();
+    if (order.ends_with("block")) {
       WaitUntil([&] { return cancellation.cancelled(); });
       return absl::CancelledError();
     }
-    return v1::PartitionResponse();
+    v1::PartitionResponse response;
+    if (order == "answer at length") response.set_dot(std::string(kMaxResponseBytes / 2, 'x'));
+    if (order == "answer too much") response.set_dot(std::string(kMaxResponseBytes, 'x'));
+    return response;
   }
 
   std::atomic<int> plans_begun_ = 0;
-  prometheus::Registry registry_;
-  PlanningPool pool_{1};
-  UnaryHandler handler_{"Partition",
-                        OnTheWire<v1::PartitionRequest>(std::bind_front(&FakeService::Plan, this)),
-                        pool_, registry_};
+  std::atomic<char*> last_memory_;  // Keeps the compiler from leaving out an allocation.
+  Backend backend_{SmallLimits(), open("/dev/null", O_WRONLY | O_CLOEXEC)};
+  UnaryHandler handler_{
+      "Partition",
+      OnTheWire<v1::PartitionRequest>(std::bind_front(&FakeService::Plan, this), kMaxResponseBytes),
+      backend_};
 };
 
 class UnaryHandlerTest : public testing::Test {
@@ -151,14 +173,14 @@ TEST_F(UnaryHandlerTest, ADeadlineStopsPlanningAndFreesTheThread) {
 }
 
 TEST_F(UnaryHandlerTest, ACancelledCallLeavesTheQueueWithoutWaitingOrRunning) {
-  PendingCall running(channel_, Order("block"));
+  PendingCall running(channel_, LongOrder("block"));
   WaitUntil([&] { return service_.plans_begun() == 1; });
-  PendingCall queued(channel_, Order("plan"));
+  PendingCall queued(channel_, LongOrder("plan"));
   WaitUntil([&] { return Started() == 2; });
 
   queued.Cancel();
   EXPECT_EQ(queued.Wait(), grpc::CANCELLED);
-  WaitUntil([&] { return Handled() == 1; });  // While the only thread is still taken.
+  WaitUntil([&] { return Handled() == 1; });  // While the only core is still taken.
 
   running.Cancel();
   EXPECT_EQ(running.Wait(), grpc::CANCELLED);
@@ -167,13 +189,64 @@ TEST_F(UnaryHandlerTest, ACancelledCallLeavesTheQueueWithoutWaitingOrRunning) {
 }
 
 TEST_F(UnaryHandlerTest, AForcedShutdownStopsRunningAndQueuedCalls) {
-  PendingCall running(channel_, Order("block"));
-  PendingCall queued(channel_, Order("block"));
+  PendingCall running(channel_, LongOrder("block"));
+  WaitUntil([&] { return service_.plans_begun() == 1; });
+  PendingCall queued(channel_, LongOrder("block"));
   WaitUntil([&] { return Started() == 2; });
   server_->Shutdown(std::chrono::system_clock::now());
   EXPECT_EQ(running.Wait(), grpc::UNAVAILABLE);
   EXPECT_EQ(queued.Wait(), grpc::UNAVAILABLE);
   EXPECT_EQ(Handled(), 2);
+}
+
+TEST_F(UnaryHandlerTest, AFullQueueRefusesLongCallsAndLetsSmallOnesBy) {
+  PendingCall running(channel_, LongOrder("block"));
+  WaitUntil([&] { return service_.plans_begun() == 1; });
+  PendingCall queued(channel_, LongOrder("plan"));
+  WaitUntil([&] { return service_.waiting() == 1; });
+
+  EXPECT_EQ(Call(LongOrder("plan")), grpc::UNAVAILABLE);
+  EXPECT_EQ(service_.Count("shardplan_refused_total", kQueueFull), 1);
+  EXPECT_EQ(Call(Order("plan")), grpc::OK);
+
+  running.Cancel();
+  EXPECT_EQ(running.Wait(), grpc::CANCELLED);
+  EXPECT_EQ(queued.Wait(), grpc::OK);
+}
+
+TEST_F(UnaryHandlerTest, MemoryThatOthersHoldIsWorthARetryAndMoreThanThereIsIsNot) {
+  EXPECT_EQ(Call(Order("take 300 MiB")), grpc::RESOURCE_EXHAUSTED);
+  PendingCall holder(channel_, Order("take 150 MiB and block"));
+  WaitUntil([&] { return service_.planning_bytes() >= 150 * kMebibyte; });
+  EXPECT_EQ(Call(Order("take 150 MiB")), grpc::UNAVAILABLE);
+  EXPECT_EQ(service_.Count("shardplan_refused_total", kMemoryBusy), 1);
+  EXPECT_EQ(Call(Order("plan")), grpc::OK);
+
+  holder.Cancel();
+  EXPECT_EQ(holder.Wait(), grpc::CANCELLED);
+  WaitUntil([&] { return service_.planning_bytes() == 0; });
+  EXPECT_EQ(Call(Order("take 150 MiB")), grpc::OK);
+}
+
+TEST_F(UnaryHandlerTest, ARequestThatSwellsWhenDecodedIsStopped) {
+  std::string graph;
+  for (int node = 0; node < 4'000'000; ++node) graph.append("\x1A\x00", 2);
+  v1::PartitionRequest request;
+  request.GetReflection()->MutableUnknownFields(&request)->AddLengthDelimited(1, graph);
+  EXPECT_EQ(Call(request.SerializeAsString()), grpc::RESOURCE_EXHAUSTED);
+  EXPECT_EQ(service_.plans_begun(), 0);
+}
+
+TEST_F(UnaryHandlerTest, ResponsesHaveALimitAndReturnTheirMemory) {
+  EXPECT_EQ(Call(Order("answer too much")), grpc::RESOURCE_EXHAUSTED);
+  EXPECT_EQ(Call(Order("answer at length")), grpc::OK);
+  WaitUntil([&] { return service_.planning_bytes() == 0; });
+}
+
+TEST(GapTest, IsAShareOfTheObjectiveAndZeroForAFreePlan) {
+  EXPECT_EQ(Gap(8, 6), 0.25);
+  EXPECT_EQ(Gap(8, 0), 1);
+  EXPECT_EQ(Gap(0, 0), 0);
 }
 
 TEST_F(UnaryHandlerTest, AnExceptionFailsOnlyItsOwnCall) {
