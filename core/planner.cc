@@ -60,7 +60,7 @@ absl::StatusOr<v1::RedistributeResponse> Redistribute(const v1::RedistributeRequ
   const auto name_of = [&](int index) -> std::string_view { return request.tensors(index).name(); };
   ABSL_ASSIGN_OR_RETURN(const redistribute::Solution solution,
                         redistribute::Solve(problem, name_of, assumptions, cancellation));
-  return redistribute::DescribeSolution(request, problem, solution, assumptions);
+  return redistribute::DescribeSolution(request, problem, solution, assumptions, cancellation);
 }
 
 }  // namespace shardplan

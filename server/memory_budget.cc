@@ -49,10 +49,9 @@ bool MemoryBudget::Meter::Allocating(int64_t bytes) {
     ++budget_.stopping_;
     cancellation_.Cancel();
   }
-  // Not every library is safe from exceptions, so the call has some room to stop by itself. Only
-  // one allocation fails, as unwinding may need others.
-  if (failed_ || held_ <= peak_bytes() + budget_.limit_ / 8) return true;
-  failed_ = true;
+  // The call stops by itself, but an array may be too large to wait for. Nothing smaller may fail:
+  // Protocol Buffers does not survive an exception while it makes a message.
+  if (bytes < kStep || held_ <= peak_bytes() + budget_.limit_ / 8) return true;
   held_ -= bytes;
   return false;
 }

@@ -24,7 +24,7 @@ class MemoryBudget {
 
   // Charges the budget for the most that this thread has held since the meter was made. The first
   // few mebibytes are free, so that small calls never fail. With no room left, it cancels the call,
-  // and fails an allocation if the call carries on growing.
+  // and fails large allocations if the call carries on growing.
   class Meter final : public AllocationWatcher {
    public:
     Meter(MemoryBudget& budget, Cancellation& cancellation)
@@ -48,7 +48,6 @@ class MemoryBudget {
     int64_t taken_ = 0;
     bool overran_ = false;
     bool too_large_ = false;
-    bool failed_ = false;
   };
 
  private:

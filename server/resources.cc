@@ -46,7 +46,8 @@ Resources AvailableResources() {
   }
   for (const auto kind : {RLIMIT_AS, RLIMIT_DATA}) {
     if (rlimit limit; getrlimit(kind, &limit) == 0) {
-      resources.memory_bytes = std::min<rlim_t>(resources.memory_bytes, limit.rlim_cur);
+      // These count stacks and arenas that are mapped and never touched.
+      resources.memory_bytes = std::min<rlim_t>(resources.memory_bytes, limit.rlim_cur / 4 * 3);
     }
   }
   return WithinCgroups(resources);

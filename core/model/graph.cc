@@ -103,7 +103,8 @@ class GraphBuilder {
 
 absl::StatusOr<Graph> ReadGraph(const v1::Graph& proto, const Cancellation& cancellation) {
   ABSL_ASSIGN_OR_RETURN(const ListedGraph listed, ResolveNames(proto, cancellation));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ListedNode> order, OrderNodes(proto, listed));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ListedNode> order,
+                        OrderNodes(proto, listed, cancellation));
   GraphBuilder builder(proto, listed);
   for (const ListedNode node : order) {
     if (cancellation.cancelled()) return absl::CancelledError();

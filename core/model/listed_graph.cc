@@ -110,8 +110,12 @@ class Resolver {
       if (cancellation.cancelled()) return absl::CancelledError();
       ABSL_RETURN_IF_ERROR(AddNode(id));
     }
-    for (const ListedTensor id : graph_.tensors.ids()) ABSL_RETURN_IF_ERROR(SettleKind(id));
+    for (const ListedTensor id : graph_.tensors.ids()) {
+      if (cancellation.cancelled()) return absl::CancelledError();
+      ABSL_RETURN_IF_ERROR(SettleKind(id));
+    }
     for (const std::string& name : proto_.outputs()) {
+      if (cancellation.cancelled()) return absl::CancelledError();
       const ListedTensor tensor = Find(name);
       if (!tensor.valid()) return Unlisted("graph.outputs", name);
       graph_.tensors[tensor].is_output = true;

@@ -96,11 +96,12 @@ void AppendAncestors(ListedNode sink, const Adjacency& predecessors,
 
 }  // namespace
 
-absl::StatusOr<std::vector<ListedNode>> OrderNodes(const v1::Graph& proto,
-                                                   const ListedGraph& graph) {
+absl::StatusOr<std::vector<ListedNode>> OrderNodes(const v1::Graph& proto, const ListedGraph& graph,
+                                                   const Cancellation& cancellation) {
   const Adjacency& predecessors = graph.predecessors;
   const Adjacency successors = predecessors.Inverted(predecessors.size());
   const Table<ListedNode, int> depths = Depths(predecessors, successors);
+  if (cancellation.cancelled()) return absl::CancelledError();
   std::vector<ListedNode> sinks;
   for (const ListedNode node : depths.ids()) {
     if (depths[node] == 0) return CycleError(proto, predecessors, depths, node);
@@ -109,6 +110,7 @@ absl::StatusOr<std::vector<ListedNode>> OrderNodes(const v1::Graph& proto,
   std::ranges::sort(sinks, {}, [&](ListedNode sink) {
     return std::pair<int, std::string_view>(-depths[sink], proto.nodes(sink.value()).name());
   });
+  if (cancellation.cancelled()) return absl::CancelledError();
 
   std::vector<ListedNode> order;
   Table<ListedNode, bool> placed(depths.size());
@@ -120,11 +122,13 @@ absl::StatusOr<std::vector<ListedNode>> OrderNodes(const v1::Graph& proto,
   Table<ListedNode, int> ranks(depths.size(), -1);
   absl::flat_hash_map<std::string_view, int> module_ranks;
   for (int rank = 0; rank < trunk_size; ++rank) {
+    if (cancellation.cancelled()) return absl::CancelledError();
     ranks[order[rank]] = rank;
     const std::string& module = proto.nodes(order[rank].value()).module();
     if (!module.empty()) module_ranks[module] = rank;
   }
   for (const ListedNode sink : std::span(sinks).subspan(1)) {
+    if (cancellation.cancelled()) return absl::CancelledError();
     const size_t first = order.size();
     AppendAncestors(sink, predecessors, depths, placed, order);
     const auto group = std::span(order).subspan(first);

@@ -18,7 +18,9 @@ struct Loss {
 };
 
 // The work is that of `HoldingCount`.
-std::optional<Loss> FindLoss(const Placement& placement, const Network& network);
+// Also null if cancelled.
+std::optional<Loss> FindLoss(const Placement& placement, const Network& network,
+                             const Cancellation& cancellation);
 
 // The same tiles and terms on a mesh of one survivor for each, without the axes that replicate.
 // Nothing if some tile has no survivor. An empty tile needs none.

@@ -30,11 +30,12 @@ void DescribeCost(const Cost& cost, v1::Cost& out) {
   out.set_seconds(cost.seconds);
 }
 
-// Writes one plan, and digests all of it but its names.
+// Writes one plan, and digests all of it but its names. Stops short if cancelled.
 class PlanWriter {
  public:
-  PlanWriter(const Problem& problem, const v1::Move& tensor, const Move& move, v1::TensorPlan& out)
-      : problem_(problem), tensor_(tensor), move_(move), out_(out) {}
+  PlanWriter(const Problem& problem, const v1::Move& tensor, const Move& move,
+             const Cancellation& cancellation, v1::TensorPlan& out)
+      : problem_(problem), tensor_(tensor), move_(move), cancellation_(cancellation), out_(out) {}
 
   int64_t Write(const MovePlan& plan) && {
     const CollectivePlan& collectives = plan.collectives;
@@ -145,6 +146,7 @@ class PlanWriter {
       transfers.Reserve(static_cast<int>(round.transfers.size()));
       auto span = round.boxes.begin();
       for (const auto [sender, receiver] : round.transfers) {
+        if (cancellation_.cancelled()) return;
         v1::Transfer& out = *transfers.Add();
         if (sender.valid()) out.set_sender(DeviceOf(sender));
         out.set_receiver(DeviceOf(receiver));
@@ -161,15 +163,16 @@ class PlanWriter {
   const Problem& problem_;
   const v1::Move& tensor_;
   const Move& move_;
+  const Cancellation& cancellation_;
   v1::TensorPlan& out_;
   Digest digest_;
 };
 
 }  // namespace
 
-v1::RedistributeResponse DescribeSolution(const v1::RedistributeRequest& request,
-                                          const Problem& problem, const Solution& solution,
-                                          const std::vector<std::string>& assumptions) {
+absl::StatusOr<v1::RedistributeResponse> DescribeSolution(
+    const v1::RedistributeRequest& request, const Problem& problem, const Solution& solution,
+    const std::vector<std::string>& assumptions, const Cancellation& cancellation) {
   v1::RedistributeResponse response;
   Fingerprint fingerprint;
   for (size_t i = 0; i < problem.moves.size(); ++i) {
@@ -179,8 +182,9 @@ v1::RedistributeResponse DescribeSolution(const v1::RedistributeRequest& request
       plan.add_tensors(request.tensors(tensor).name());
       fingerprint.Add(request.tensors(tensor).name());
     }
-    fingerprint.Add(
-        PlanWriter(problem, request.tensors(move.tensors[0]), move, plan).Write(solution.plans[i]));
+    fingerprint.Add(PlanWriter(problem, request.tensors(move.tensors[0]), move, cancellation, plan)
+                        .Write(solution.plans[i]));
+    if (cancellation.cancelled()) return absl::CancelledError();
   }
   DescribeCost(solution.cost, *response.mutable_cost());
   v1::Provenance& provenance = *response.mutable_provenance();

@@ -1,21 +1,36 @@
 #include "core/redistribute/exchange/blocks.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 namespace shardplan::redistribute {
 namespace {
 
-// For each span of a cut, its index among the distinct ones, which it writes in order.
-std::vector<int32_t> NumberSpans(std::span<const Span> spans, std::vector<Span>& distinct) {
-  std::vector<int32_t> order(spans.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto start_of = [&](int32_t index) { return spans[index].start; };
-  if (!std::ranges::is_sorted(order, {}, start_of)) std::ranges::stable_sort(order, {}, start_of);
+// Millions of items take a large part of a second, so this sorts in pieces. It stops if cancelled.
+template <typename Item>
+void Sort(std::span<Item> items, const Cancellation& cancellation) {
+  constexpr size_t kPiece = 1 << 15;
+  if (items.size() <= kPiece) return std::sort(items.begin(), items.end());
+  const size_t half = items.size() / 2;
+  for (const std::span<Item> part : {items.first(half), items.subspan(half)}) {
+    Sort(part, cancellation);
+    if (cancellation.cancelled()) return;
+  }
+  std::inplace_merge(items.begin(), items.begin() + half, items.end());
+}
+
+// For each span of a cut, its index among the distinct ones, which it writes in order. Stops short
+// if cancelled.
+std::vector<int32_t> NumberSpans(std::span<const Span> spans, const Cancellation& cancellation,
+                                 std::vector<Span>& distinct) {
+  std::vector<std::pair<int64_t, int32_t>> order;  // Starts and indices.
+  order.reserve(spans.size());
+  for (const Span& span : spans) order.emplace_back(span.start, order.size());
+  if (!std::ranges::is_sorted(order)) Sort(std::span(order), cancellation);
   std::vector<int32_t> numbers(spans.size());
   distinct.reserve(spans.size());
-  for (const int32_t index : order) {
+  for (const auto& [start, index] : order) {
+    if (cancellation.cancelled()) break;
     if (distinct.empty() || distinct.back() != spans[index]) distinct.push_back(spans[index]);
     numbers[index] = static_cast<int32_t>(distinct.size()) - 1;
   }
@@ -33,12 +48,14 @@ Box Blocks::BoxOf(BlockId block) const {
   return box;
 }
 
-Blocks BlocksOf(const Tiling& tiling, const std::vector<Rank>& ranks, const Network* survivors_of) {
+std::optional<Blocks> BlocksOf(const Tiling& tiling, const std::vector<Rank>& ranks,
+                               const Cancellation& cancellation, const Network* survivors_of) {
   Blocks blocks;
   std::vector<std::vector<int32_t>> numbers;
   size_t block_count = 1;
   for (const Cut& cut : tiling) {
-    numbers.push_back(NumberSpans(cut.all_spans(), blocks.spans.emplace_back()));
+    numbers.push_back(NumberSpans(cut.all_spans(), cancellation, blocks.spans.emplace_back()));
+    if (cancellation.cancelled()) return std::nullopt;
     block_count *= blocks.spans.back().size();
   }
   std::vector<int32_t> holders;  // Positions, each once for every block that it holds.
@@ -60,6 +77,7 @@ Blocks BlocksOf(const Tiling& tiling, const std::vector<Rank>& ranks, const Netw
     holders.reserve(outer.size() * tiling[dim].SpansOf(0).size());
     held.reserve(holders.capacity());
     for (size_t i = 0; i < outer.size(); ++i) {
+      if (cancellation.cancelled()) return std::nullopt;
       for (const Span& span : tiling[dim].SpansAt(outer_holders[i])) {
         holders.push_back(outer_holders[i]);
         held.push_back(outer[i] * count + numbers[dim][&span - tiling[dim].all_spans().data()]);
