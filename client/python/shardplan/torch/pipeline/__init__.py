@@ -1,0 +1,1 @@
+"""Runs a Partition plan with torch.distributed.pipelining."""

@@ -1,0 +1,1 @@
+"""Builds Redistribute requests from DTensors, and runs plans with torch.distributed."""

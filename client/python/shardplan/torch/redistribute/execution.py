@@ -1,0 +1,183 @@
+"""Runs a Redistribute response."""
+
+import dataclasses
+from collections.abc import Generator, Iterator, Mapping, Sequence
+
+import torch
+import torch.distributed as dist
+from torch.distributed.tensor import DTensor
+
+from shardplan import v1
+from shardplan.torch.agreement import agreement, default_device, digest
+from shardplan.torch.dtypes import parse_dtype
+from shardplan.torch.redistribute.checkpoint import Checkpoint, CheckpointSource
+from shardplan.torch.redistribute.steps import Phase, PlanRunner, Setting
+from shardplan.torch.redistribute.tiles import Grid
+from shardplan.torch.redistribute.transport import SMALLEST_BUCKET_BYTES, Piece, Transport
+
+DEFAULT_MAX_BYTES = 256 << 20
+
+
+@dataclasses.dataclass
+class Moved:
+    tensors: dict[str, torch.Tensor]
+    """This rank's target tiles. One that did not change may share its source's memory."""
+    sent_bytes: int
+    received_bytes: int
+    """From other ranks; what was read from the checkpoint is left out."""
+
+
+@torch.no_grad()
+def execute_redistribution(
+    request: v1.RedistributeRequest,
+    response: v1.RedistributeResponse,
+    tensors: Mapping[str, torch.Tensor],
+    *,
+    devices: Sequence[int] | None = None,
+    checkpoint: CheckpointSource | None = None,
+    max_bytes: int = DEFAULT_MAX_BYTES,
+    device: torch.device | str | None = None,
+) -> Moved:
+    """Turns this rank's source tiles, by name, into its target tiles. `tensors` is only read.
+
+    Every rank of the default process group calls it. `devices[i]` is the request's number for rank
+    i, by default i. Nothing moves unless all ranks have the same plan and the tiles it expects.
+
+    `checkpoint` is the folder or reader of a Distributed Checkpoint, for `request.fallback`.
+    `max_bytes` bounds the memory used beside the source and target tiles, except that one tensor's
+    tiles between steps must fit whole. The target tiles are made on `device`.
+    """
+    device = torch.empty(0, device=device or default_device()).device
+    devices = list(range(dist.get_world_size()) if devices is None else devices)
+    with agreement(device) as facts:
+        shared = v1.RedistributeRequest()
+        shared.CopyFrom(request)
+        shared.ClearField("for_devices")
+        facts["plan's fingerprint"] = response.provenance.fingerprint
+        facts["request's digest"] = digest(shared)
+        facts["list of devices"] = devices
+        facts["max_bytes"] = max_bytes
+        if max_bytes < 2 * SMALLEST_BUCKET_BYTES:
+            raise ValueError(f"max_bytes must be at least {2 * SMALLEST_BUCKET_BYTES}")
+        runs = _prepare(request, response, tensors, devices, checkpoint, device)
+
+    # Half of the memory is for staging, and half for tiles between steps.
+    transport = Transport(devices, device, max_bytes // 2)
+    results: dict[str, torch.Tensor] = {}
+    for bucket in _buckets(response, max_bytes // 2):
+        running = {name: runs.pop(name) for name in bucket}
+        while running:
+            _run_phase(running, transport, results)
+    in_order = {move.name: results[move.name] for move in request.tensors if move.name in results}
+    return Moved(in_order, transport.sent_bytes, transport.received_bytes)
+
+
+_Run = Generator[Phase, None, torch.Tensor | None]
+
+
+def _run_phase(
+    running: dict[str, _Run], transport: Transport, results: dict[str, torch.Tensor]
+) -> None:
+    outgoing: list[Piece] = []
+    incoming: list[Piece] = []
+    for name, run in list(running.items()):
+        try:
+            sends, receives = next(run)
+        except StopIteration as end:
+            del running[name]
+            if end.value is not None:
+                results[name] = end.value
+        else:
+            outgoing += sends
+            incoming += receives
+    transport.exchange(outgoing, incoming)
+
+
+def _buckets(response: v1.RedistributeResponse, max_bytes: int) -> Iterator[list[str]]:
+    """Tensors that run their steps together. All ranks make the same buckets."""
+    bucket: list[str] = []
+    total = 0
+    for plan in response.plans:
+        # A step holds the tile before it and the tile after it; a cast or a permute may copy one.
+        is_direct = all(step.kind == v1.Step.EXCHANGE for step in plan.steps) or (
+            len(plan.steps) == 1 and plan.steps[0].kind != v1.Step.PERMUTE
+        )
+        casts = any(step.dtype for step in plan.steps)
+        size = 0 if is_direct and not casts else 2 * plan.cost.peak_bytes
+        for name in plan.tensors:
+            if size and total + size > max_bytes:
+                yield bucket
+                bucket, total = [], 0
+            bucket.append(name)
+            total += size
+    yield bucket
+
+
+def _prepare(
+    request: v1.RedistributeRequest,
+    response: v1.RedistributeResponse,
+    tensors: Mapping[str, torch.Tensor],
+    devices: list[int],
+    checkpoint_source: CheckpointSource | None,
+    device: torch.device,
+) -> dict[str, _Run]:
+    """Checks all that could stop this rank halfway."""
+    source = Grid(request.source_mesh)
+    target = Grid(request.target_mesh) if request.HasField("target_mesh") else source
+    lost = {*request.lost_devices, *request.inventory.unavailable_devices}
+    if len(set(devices)) != len(devices) or len(devices) != dist.get_world_size():
+        raise ValueError(f"`devices` must give each of the {dist.get_world_size()} ranks a number")
+    if absent := (set(source.devices) - lost | set(target.devices)) - set(devices):
+        raise ValueError(f"the request needs device {min(absent)}, but no rank is that device")
+    me = devices[dist.get_rank()]
+    if request.for_devices and me not in request.for_devices:
+        raise ValueError(f"for_devices lacks this rank's device, {me}")
+    moves = {move.name: move for move in request.tensors}
+    if sorted(moves) != sorted(name for plan in response.plans for name in plan.tensors):
+        raise ValueError("the response is not for this request's tensors")
+
+    reloaded = [name for plan in response.plans if _reloads(plan, me) for name in plan.tensors]
+    checkpoint = None
+    if reloaded:
+        if checkpoint_source is None:
+            raise ValueError(f"the plan reads {reloaded[0]!r} from a checkpoint: pass `checkpoint`")
+        checkpoint = Checkpoint(checkpoint_source)
+        for name in reloaded:
+            checkpoint.check(name, moves[name].shape)
+
+    setting = Setting(me, source, target, checkpoint, device)
+    runs = {}
+    for plan in response.plans:
+        move = moves[plan.tensors[0]]
+        runner = PlanRunner(setting, plan, move)
+        tile = None if me in lost else runner.source_tile
+        for name in plan.tensors:
+            local = None
+            if tile is not None:
+                local = _checked(tensors, name, tile.shape, parse_dtype(move.dtype))
+            runs[name] = runner.run(name, local)
+    return runs
+
+
+def _reloads(plan: v1.TensorPlan, device: int) -> bool:
+    return any(
+        transfer.receiver == device and not transfer.HasField("sender")
+        for step in plan.steps
+        for transfer in step.transfers
+    )
+
+
+def _checked(
+    tensors: Mapping[str, torch.Tensor], name: str, shape: tuple[int, ...], dtype: torch.dtype
+) -> torch.Tensor:
+    local = tensors.get(name)
+    if local is None or local.is_meta:
+        raise ValueError(f"this rank holds a tile of {name!r}, but `tensors` has no values for it")
+    if isinstance(local, DTensor):
+        local = local.to_local()
+    if local.shape != shape or local.dtype != dtype:
+        raise ValueError(
+            f"this rank's tile of {name!r} must be {dtype} of shape {shape}, "
+            f"but is {local.dtype} of shape {tuple(local.shape)}"
+        )
+    return local.detach()
