@@ -16,7 +16,9 @@ _SHORT_NAMES = {
 _DTYPES = {
     **{name: dtype for name, dtype in vars(torch).items() if isinstance(dtype, torch.dtype)},
     **{name: dtype for dtype, name in _SHORT_NAMES.items()},
-    "fp64": torch.float64, "fp32": torch.float32, "fp16": torch.float16,
+    "fp64": torch.float64,
+    "fp32": torch.float32,
+    "fp16": torch.float16,
 }
 
 

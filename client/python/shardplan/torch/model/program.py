@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any
 
@@ -11,7 +12,6 @@ import torch
 from torch._ops import OpOverload
 from torch.fx.node import map_aggregate
 from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils._pytree import TreeSpec
 
 from shardplan import v1
 
@@ -62,6 +62,12 @@ class Operation:
     module: str
     grad_enabled: bool = True
     autocast: tuple[torch.dtype, bool] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "target": str(self.target)}  # Operators cannot be pickled.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, target=operator.attrgetter(state["target"])(torch.ops))
 
     @property
     def op(self) -> str:
@@ -128,7 +134,8 @@ class Program:
     """The names that the module's state dict has."""
     inputs: list[Any]
     """The leaves of the example's arguments, with a `Ref` for each tensor."""
-    input_structure: TreeSpec
+    input_paths: list[str]
+    """Where each of those is among the arguments."""
     outputs: list[str]
     custom_gradients: list[str]
     """The autograd Functions that were traced through, which loses their backward passes."""

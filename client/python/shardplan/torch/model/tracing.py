@@ -23,16 +23,18 @@ class UnsupportedModelError(ValueError):
     """The model does something that a static graph cannot describe."""
 
 
-def flatten_arguments(
-    args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[list[Any], pytree.TreeSpec]:
-    """In an order that does not depend on that of the keywords."""
-    return pytree.tree_flatten((tuple(args), dict(sorted(kwargs.items()))))
+def flatten_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The leaves, by paths such as "args[0]" and "kwargs['labels']"."""
+    return {
+        name + pytree.keystr(path): leaf
+        for name, tree in (("args", tuple(args)), ("kwargs", dict(kwargs)))
+        for path, leaf in pytree.tree_leaves_with_path(tree)
+    }
 
 
 def trace(module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program:
     """Traces on fake CPU tensors, as meta tensors would lose the constants that `forward` makes."""
-    leaves, structure = flatten_arguments(args, kwargs)
+    leaves, structure = pytree.tree_flatten((tuple(args), dict(kwargs)))
     mode = FakeTensorMode(allow_non_fake_inputs=True)
     with mode:
         # One for each leaf: export would take `input_ids=x, labels=x` for a single input.
@@ -61,7 +63,7 @@ def trace(module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
         tied_names={},
         state_keys=set(module.state_dict()),
         inputs=[],
-        input_structure=structure,
+        input_paths=list(flatten_arguments(args, kwargs)),
         outputs=[],
         custom_gradients=sorted(custom_gradients),
     )

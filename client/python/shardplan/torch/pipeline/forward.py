@@ -42,6 +42,11 @@ class PartForward:
             )
             needed_later.update(name for operation in run for name in operation.inputs)
 
+    @property
+    def copied_bytes(self) -> int:
+        """What a micro-batch keeps of inputs to recomputed layers that are then written to."""
+        return sum(layer.copied_bytes for layer in self._segments if isinstance(layer, _Layer))
+
     def __call__(self, values: _Values, device: torch.device) -> None:
         for segment in self._segments:
             segment(values, device)
@@ -82,6 +87,7 @@ class _Layer:
             for name, storage in storages.items()
             if storage in overwritten and program.tensors[name].kind != v1.Tensor.PARAMETER
         ]
+        self.copied_bytes = sum(program.tensors[name].bytes for name in self._copied)
         for operation in operations:
             for name in operation.mutated:
                 if list(storages.values()).count(program.tensors[name].storage) > 1:

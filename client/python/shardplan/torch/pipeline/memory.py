@@ -14,31 +14,33 @@ from torch.distributed.pipelining.schedules import (
 
 from shardplan import v1
 from shardplan.torch.model.program import TensorInfo
+from shardplan.torch.pipeline.forward import PartForward
 from shardplan.torch.pipeline.order import compute_order
 from shardplan.torch.pipeline.split import Part, Split
 
 
-def extra_bytes(split: Split) -> list[int]:
+def extra_bytes(split: Split, forwards: list[PartForward]) -> list[int]:
     """For each device of a replica, in order."""
     if split.training is None:
         counts = {2 * len(split.parts)}  # Enough to reach the steady state.
     else:
         share = split.training.micro_batches / len(split.replicas)
         counts = {math.floor(share), math.ceil(share)} - {0}
+    copied = [forward.copied_bytes for forward in forwards]
     extra = [0] * split.depth
     for count in counts:
         order = compute_order(split.schedule, split.depth, len(split.parts), count)
         lowered = _add_send_recv(order, lambda part: part % split.depth, len(split.parts))
         for rank, actions in lowered.items():
-            extra[rank] = max(extra[rank], _peak(split, rank, actions))
+            extra[rank] = max(extra[rank], _peak(split, rank, actions, copied))
     return [
         peak + _uncounted_gradient_bytes(split, split.parts[rank :: split.depth])
         for rank, peak in enumerate(extra)
     ]
 
 
-def _peak(split: Split, rank: int, actions: list[_Action]) -> int:
-    """Messages that are received ahead of their pass, and weight gradients that wait."""
+def _peak(split: Split, rank: int, actions: list[_Action], copied: list[int]) -> int:
+    """Of messages received ahead of their pass, copies to recompute from, and deferred work."""
     tensors = split.program.tensors
     own = {index: split.parts[index] for index in range(rank, len(split.parts), split.depth)}
     passing = {index: _passing_bytes(split, part) for index, part in own.items()}
@@ -58,7 +60,11 @@ def _peak(split: Split, rank: int, actions: list[_Action]) -> int:
             waiting.pop((RECV_F if kind == FORWARD else RECV_B, *place), None)
             if kind == BACKWARD_INPUT:
                 waiting[BACKWARD_WEIGHT, *place] = deferred[index]
-            peak = max(peak, sum(waiting.values()) + passing[index])
+            peak = max(peak, sum(waiting.values()) + passing[index] + copied[index])
+            if kind == FORWARD:
+                waiting[FORWARD, *place] = copied[index]
+            else:
+                del waiting[FORWARD, *place]
     return peak
 
 

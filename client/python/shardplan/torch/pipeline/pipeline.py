@@ -151,15 +151,16 @@ def _micro_batches(
     program: Program, args: Sequence[Any], kwargs: Mapping[str, Any], count: int | None
 ) -> list[dict[str, torch.Tensor]]:
     """Cuts every tensor but scalars along its first dimension. `count` may follow from them."""
-    leaves, structure = flatten_arguments(args, kwargs)
-    if structure != program.input_structure:
-        raise ValueError("the arguments must have the positions and keywords of the example's")
+    leaves = flatten_arguments(args, kwargs)
+    if strays := leaves.keys() ^ set(program.input_paths):
+        raise ValueError(f"only one of the batch and the traced example has {min(strays)}")
     tensors: dict[str, torch.Tensor] = {}
-    for example, leaf in zip(program.inputs, leaves, strict=True):
+    for example, path in zip(program.inputs, program.input_paths, strict=True):
+        leaf = leaves[path]
         if isinstance(example, Ref) and isinstance(leaf, torch.Tensor):
             tensors[example.name] = leaf.detach()
         elif isinstance(leaf, torch.Tensor) or leaf != example:
-            raise ValueError(f"the model was traced with {example!r} in place of {leaf!r}")
+            raise ValueError(f"{path} differs from the traced example's, and only tensors may")
 
     for name, tensor in tensors.items():
         info = program.tensors[name]

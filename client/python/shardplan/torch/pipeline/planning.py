@@ -38,8 +38,7 @@ def plan_pipeline(
     while True:
         plan = client.partition(request)
         entries = entries or _entries_by_device(request.inventory)
-        split = split_program(model, plan)
-        extra = itertools.cycle(extra_bytes(split))
+        extra = itertools.cycle(extra_bytes(*_cut(model, plan)))
         fits = True
         for part, extra_on_device in zip(plan.parts, extra, strict=False):
             own = [entries[device] for device in part.devices]
@@ -56,21 +55,30 @@ def plan_pipeline(
             return plan
 
 
-def check_plan(model: ImportedModel, plan: v1.PartitionResponse) -> None:
-    """Raises UnsupportedPlanError if `Pipeline` would. Needs no process group."""
-    accept(model, plan)
+def check_plan(model: ImportedModel, plan: v1.PartitionResponse) -> list[int]:
+    """Raises UnsupportedPlanError if `Pipeline` would, and needs no process group.
+
+    Returns, for each part, the most bytes that its device may hold beyond the plan's peak.
+    """
+    extras = extra_bytes(*accept(model, plan))
+    return [extras[index % len(extras)] for index in range(len(plan.parts))]
 
 
 def accept(model: ImportedModel, plan: v1.PartitionResponse) -> tuple[Split, list[PartForward]]:
-    split = split_program(model, plan)
-    extras = itertools.cycle(extra_bytes(split))
-    for index, (part, extra) in enumerate(zip(plan.parts, extras, strict=False)):
+    split, forwards = _cut(model, plan)
+    extras = extra_bytes(split, forwards)
+    for index, (part, extra) in enumerate(zip(plan.parts, itertools.cycle(extras))):
         short = part.memory.peak_bytes + extra - part.memory.capacity_bytes
         if short > 0:
             raise UnsupportedPlanError(
                 f"part {index} is {short:,} bytes short of memory, since PyTorch's runtime holds "
                 f"{extra:,} more than the plan counts; plan_pipeline() leaves room for that"
             )
+    return split, forwards
+
+
+def _cut(model: ImportedModel, plan: v1.PartitionResponse) -> tuple[Split, list[PartForward]]:
+    split = split_program(model, plan)
     return split, [PartForward(split.program, part) for part in split.parts]
 
 

@@ -24,6 +24,8 @@ CheckpointSource = str | os.PathLike[str] | StorageReader
 
 class Checkpoint:
     def __init__(self, source: CheckpointSource) -> None:
+        self.failure: Exception | None = None
+        """The first read's that failed. It is not raised, since other ranks wait for this one."""
         self._reader = source if isinstance(source, StorageReader) else FileSystemReader(source)
         self._metadata = self._reader.read_metadata()
         self._reader.set_up_storage_reader(self._metadata, False)
@@ -34,6 +36,15 @@ class Checkpoint:
 
     def read_into(self, result: torch.Tensor, name: str, box: Box, shape: Sequence[int]) -> None:
         """`box` is of `shape`, to which the saved tensor is reshaped."""
+        try:
+            if self.failure is None:
+                self._read_reshaped(result, name, box, shape)
+        except Exception as error:
+            self.failure = error
+
+    def _read_reshaped(
+        self, result: torch.Tensor, name: str, box: Box, shape: Sequence[int]
+    ) -> None:
         entry = self._entry(name)
         if tuple(entry.size) == tuple(shape):
             self._read(result, name, box)

@@ -86,8 +86,8 @@ def redistribute_request(
     """A request with the source side of every tensor in a nested state dict, sorted by name.
 
     Each `target` starts as a copy of its `source`. `source_mesh` defaults to the DTensors' mesh
-    with the most axes. A DTensor on a slice of it is replicated along the other axes, and a plain tensor
-    along all.
+    with the most axes. A DTensor on a slice of it is replicated along the other axes, and a
+    plain tensor along all.
     """
     tensors = named_tensors(state)
     meshes = {t.device_mesh: None for t in tensors.values() if isinstance(t, DTensor)}

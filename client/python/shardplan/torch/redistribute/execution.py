@@ -9,10 +9,9 @@ from torch.distributed.tensor import DTensor
 
 from shardplan import v1
 from shardplan.torch.agreement import agreement, default_device, digest
-from shardplan.torch.dtypes import parse_dtype
 from shardplan.torch.redistribute.checkpoint import Checkpoint, CheckpointSource
 from shardplan.torch.redistribute.steps import Phase, PlanRunner, Setting
-from shardplan.torch.redistribute.tiles import Grid
+from shardplan.torch.redistribute.tiles import Grid, Tile
 from shardplan.torch.redistribute.transport import SMALLEST_BUCKET_BYTES, Piece, Transport
 
 DEFAULT_MAX_BYTES = 256 << 20
@@ -33,6 +32,7 @@ def execute_redistribution(
     response: v1.RedistributeResponse,
     tensors: Mapping[str, torch.Tensor],
     *,
+    out: Mapping[str, torch.Tensor] | None = None,
     devices: Sequence[int] | None = None,
     checkpoint: CheckpointSource | None = None,
     max_bytes: int = DEFAULT_MAX_BYTES,
@@ -45,7 +45,8 @@ def execute_redistribution(
 
     `checkpoint` is the folder or reader of a Distributed Checkpoint, for `request.fallback`.
     `max_bytes` bounds the memory used beside the source and target tiles, except that one tensor's
-    tiles between steps must fit whole. The target tiles are made on `device`.
+    tiles between steps must fit whole. The target tiles are made on `device`. Or all ranks pass
+    `out`, tensors to write them into, such as slices of a fused weight; none may overlap a source.
     """
     device = torch.empty(0, device=device or default_device()).device
     devices = list(range(dist.get_world_size()) if devices is None else devices)
@@ -57,17 +58,23 @@ def execute_redistribution(
         facts["request's digest"] = digest(shared)
         facts["list of devices"] = devices
         facts["max_bytes"] = max_bytes
+        facts["use of `out`"] = out is not None
         if max_bytes < 2 * SMALLEST_BUCKET_BYTES:
             raise ValueError(f"max_bytes must be at least {2 * SMALLEST_BUCKET_BYTES}")
-        runs = _prepare(request, response, tensors, devices, checkpoint, device)
+        setting = _setting(request, response, devices, checkpoint, device)
+        runs = _runs(setting, request, response, tensors, out)
 
     # Half of the memory is for staging, and half for tiles between steps.
     transport = Transport(devices, device, max_bytes // 2)
     results: dict[str, torch.Tensor] = {}
-    for bucket in _buckets(response, max_bytes // 2):
+    for bucket in _buckets(response, max_bytes // 2, results_stay=out is None):
         running = {name: runs.pop(name) for name in bucket}
         while running:
             _run_phase(running, transport, results)
+    if request.HasField("fallback"):
+        with agreement(device):
+            if setting.checkpoint and setting.checkpoint.failure:
+                raise setting.checkpoint.failure
     in_order = {move.name: results[move.name] for move in request.tensors if move.name in results}
     return Moved(in_order, transport.sent_bytes, transport.received_bytes)
 
@@ -93,7 +100,9 @@ def _run_phase(
     transport.exchange(outgoing, incoming)
 
 
-def _buckets(response: v1.RedistributeResponse, max_bytes: int) -> Iterator[list[str]]:
+def _buckets(
+    response: v1.RedistributeResponse, max_bytes: int, results_stay: bool
+) -> Iterator[list[str]]:
     """Tensors that run their steps together. All ranks make the same buckets."""
     bucket: list[str] = []
     total = 0
@@ -103,7 +112,7 @@ def _buckets(response: v1.RedistributeResponse, max_bytes: int) -> Iterator[list
             len(plan.steps) == 1 and plan.steps[0].kind != v1.Step.PERMUTE
         )
         casts = any(step.dtype for step in plan.steps)
-        size = 0 if is_direct and not casts else 2 * plan.cost.peak_bytes
+        size = 0 if is_direct and results_stay and not casts else 2 * plan.cost.peak_bytes
         for name in plan.tensors:
             if size and total + size > max_bytes:
                 yield bucket
@@ -113,15 +122,13 @@ def _buckets(response: v1.RedistributeResponse, max_bytes: int) -> Iterator[list
     yield bucket
 
 
-def _prepare(
+def _setting(
     request: v1.RedistributeRequest,
     response: v1.RedistributeResponse,
-    tensors: Mapping[str, torch.Tensor],
     devices: list[int],
     checkpoint_source: CheckpointSource | None,
     device: torch.device,
-) -> dict[str, _Run]:
-    """Checks all that could stop this rank halfway."""
+) -> Setting:
     source = Grid(request.source_mesh)
     target = Grid(request.target_mesh) if request.HasField("target_mesh") else source
     lost = {*request.lost_devices, *request.inventory.unavailable_devices}
@@ -130,7 +137,8 @@ def _prepare(
     if absent := (set(source.devices) - lost | set(target.devices)) - set(devices):
         raise ValueError(f"the request needs device {min(absent)}, but no rank is that device")
     me = devices[dist.get_rank()]
-    if request.for_devices and me not in request.for_devices:
+    takes_part = me in source.positions or me in target.positions
+    if takes_part and request.for_devices and me not in request.for_devices:
         raise ValueError(f"for_devices lacks this rank's device, {me}")
     moves = {move.name: move for move in request.tensors}
     if sorted(moves) != sorted(name for plan in response.plans for name in plan.tensors):
@@ -145,18 +153,36 @@ def _prepare(
         for name in reloaded:
             checkpoint.check(name, moves[name].shape)
 
-    setting = Setting(me, source, target, checkpoint, device)
+    return Setting(me, me in lost, source, target, checkpoint, device)
+
+
+def _runs(
+    setting: Setting,
+    request: v1.RedistributeRequest,
+    response: v1.RedistributeResponse,
+    tensors: Mapping[str, torch.Tensor],
+    out: Mapping[str, torch.Tensor] | None,
+) -> dict[str, _Run]:
+    """None has started, and each has the tensors that it needs."""
+    moves = {move.name: move for move in request.tensors}
     runs = {}
     for plan in response.plans:
-        move = moves[plan.tensors[0]]
-        runner = PlanRunner(setting, plan, move)
-        tile = None if me in lost else runner.source_tile
+        runner = PlanRunner(setting, plan, moves[plan.tensors[0]])
         for name in plan.tensors:
             local = None
-            if tile is not None:
-                local = _checked(tensors, name, tile.shape, parse_dtype(move.dtype))
+            if runner.source_tile is not None:
+                local = _checked(tensors, "tensors", name, runner.source_tile, runner.dtype)
             runs[name] = runner.run(name, local)
+            if out is not None and runner.target_tile is not None:
+                target = _checked(out, "out", name, runner.target_tile, runner.target_dtype)
+                runs[name] = _written_into(target, runs[name])
     return runs
+
+
+def _written_into(target: torch.Tensor, run: _Run) -> _Run:
+    result = yield from run
+    assert result is not None
+    return target.copy_(result)
 
 
 def _reloads(plan: v1.TensorPlan, device: int) -> bool:
@@ -168,16 +194,16 @@ def _reloads(plan: v1.TensorPlan, device: int) -> bool:
 
 
 def _checked(
-    tensors: Mapping[str, torch.Tensor], name: str, shape: tuple[int, ...], dtype: torch.dtype
+    tensors: Mapping[str, torch.Tensor], argument: str, name: str, tile: Tile, dtype: torch.dtype
 ) -> torch.Tensor:
     local = tensors.get(name)
     if local is None or local.is_meta:
-        raise ValueError(f"this rank holds a tile of {name!r}, but `tensors` has no values for it")
+        raise ValueError(f"this rank has a tile of {name!r}, but `{argument}` has no values for it")
     if isinstance(local, DTensor):
         local = local.to_local()
-    if local.shape != shape or local.dtype != dtype:
+    if local.shape != tile.shape or local.dtype != dtype:
         raise ValueError(
-            f"this rank's tile of {name!r} must be {dtype} of shape {shape}, "
+            f"in `{argument}`, this rank's tile of {name!r} must be {dtype} of shape {tile.shape}, "
             f"but is {local.dtype} of shape {tuple(local.shape)}"
         )
     return local.detach()

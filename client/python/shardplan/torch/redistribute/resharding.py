@@ -73,7 +73,10 @@ def reshard(
         request.lost_devices[:] = sorted(
             set(request.source_mesh.devices) - set(devices) | set(replaced)
         )
-        request.for_devices.append(devices[dist.get_rank()])
+        # A rank in neither mesh may not ask for itself, and needs no transfers.
+        me = devices[dist.get_rank()]
+        in_meshes = [*request.source_mesh.devices, *request.target_mesh.devices]
+        request.for_devices.append(me if me in in_meshes else in_meshes[0])
         if inventory is not None:
             request.inventory.CopyFrom(inventory)
         if checkpoint is not None:

@@ -25,6 +25,7 @@ _Tiling = Callable[[int], Tile | None]
 @dataclasses.dataclass(frozen=True)
 class Setting:
     me: int
+    is_lost: bool
     source: Grid
     target: Grid
     checkpoint: Checkpoint | None
@@ -40,19 +41,18 @@ class PlanRunner:
         self._plan = plan
         self._grid = Grid(plan.mesh)
         self._shape = tuple(move.shape)
-        self._dtype = parse_dtype(move.dtype)
-        self._target_dtype = parse_dtype(move.target_dtype or move.dtype)
+        self.dtype = parse_dtype(move.dtype)
+        self.target_dtype = parse_dtype(move.target_dtype or move.dtype)
         self._source = _tiling(setting.source, self._shape, move.source)
-        self._goal = setting.target.tile(self._me, move.target_shape or move.shape, move.target)
+        self.source_tile = None if setting.is_lost else self._source(self._me)
+        self.target_tile = setting.target.tile(
+            self._me, move.target_shape or move.shape, move.target
+        )
         self._results = []
         shape = self._shape
         for step in plan.steps:
             shape = tuple(step.shape) if step.kind == v1.Step.RESHAPE else shape
             self._results.append(_tiling(self._grid, shape, step.result))
-
-    @property
-    def source_tile(self) -> Tile | None:
-        return self._source(self._me)
 
     def run(
         self, name: str, local: torch.Tensor | None
@@ -71,15 +71,15 @@ class PlanRunner:
             held = None if local is None else tiling(self._me)
             local = yield from self._exchange(name, exchanges, local, held, shape, new_shape)
 
-        if self._goal is None:
+        if self.target_tile is None:
             return None
         if any(self._setting.target.index(self._me, axis) for axis in self._plan.zero_axes):
-            return self._empty(self._goal, self._target_dtype).zero_()
+            return self._empty(self.target_tile, self.target_dtype).zero_()
         if local is None or not local.numel():
-            if all(self._goal.shape):
+            if all(self.target_tile.shape):
                 raise RuntimeError(f"the plan leaves device {self._me} without {name!r}")
-            return self._empty(self._goal, self._target_dtype)
-        return local.to(self._setting.device, self._target_dtype).reshape(self._goal.shape)
+            return self._empty(self.target_tile, self.target_dtype)
+        return local.to(self._setting.device, self.target_dtype).reshape(self.target_tile.shape)
 
     def _collective(
         self, step: v1.Step, local: torch.Tensor | None, before: _Tiling, after: _Tiling
@@ -158,7 +158,7 @@ class PlanRunner:
     ) -> Generator[Phase, None, torch.Tensor | None]:
         dtype = self._dtype_of(steps[0])
         nothing = Tile(((),) * max(1, len(new_shape)))
-        goal = self._goal or nothing
+        goal = self.target_tile or nothing
         result = self._empty(goal, dtype)
         write: Callable[[Box], torch.Tensor] = functools.partial(goal.view, result)
         # What the device holds goes in first, since transfers may replace it.
@@ -170,7 +170,7 @@ class PlanRunner:
                 reshaped.read_into(write(box), box)
         elif local is not None and held is not None:
             read = functools.partial(held.view, local)
-            for box in _overlap(held, self._goal):
+            for box in _overlap(held, self.target_tile):
                 write(box).copy_(read(box))
 
         for number, step in enumerate(steps):
@@ -182,7 +182,7 @@ class PlanRunner:
                     continue
                 box = tuple(map(_range, transfer.offsets, transfer.sizes))
                 if sends:
-                    forwards = number > 0 and self._goal and goal.locate(box) is not None
+                    forwards = number > 0 and self.target_tile and goal.locate(box) is not None
                     outgoing.append(
                         Piece(transfer.receiver, box, dtype, write if forwards else read)
                     )
@@ -195,7 +195,7 @@ class PlanRunner:
         return result
 
     def _dtype_of(self, step: v1.Step) -> torch.dtype:
-        return parse_dtype(step.dtype) if step.dtype else self._dtype
+        return parse_dtype(step.dtype) if step.dtype else self.dtype
 
     def _empty(self, tile: Tile, dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(tile.shape, dtype=dtype, device=self._setting.device)
