@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -38,6 +39,11 @@ def train_step(model: nn.Module, optimizer: torch.optim.Optimizer, samples: torc
     optimizer.zero_grad()
 
 
+def state_of(model: nn.Module, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
+    weights, adam = get_state_dict(model, optimizer)
+    return {"model": weights, "optimizer": adam}
+
+
 def start(folder: Path, rank: int, size: int) -> tuple[DeviceMesh, nn.Module, torch.optim.Adam]:
     dist.init_process_group("gloo", f"file://{folder}/group-{size}", rank=rank, world_size=size)
     mesh = init_device_mesh("cpu", (size,), mesh_dim_names=("fsdp",))
@@ -51,7 +57,7 @@ def run(rank: int, folder: Path, planner: str) -> None:
     mesh, model, optimizer = start(folder, rank, 4)
     for step in range(3):
         train_step(model, optimizer, make_batch(step).chunk(4)[rank])
-    state = dict(zip(("model", "optimizer"), get_state_dict(model, optimizer), strict=True))
+    state = state_of(model, optimizer)
     dcp.save(state, checkpoint_id=folder / "step-3")
 
     # 2. One process dies. The others keep their state, and form a new group.
@@ -73,8 +79,7 @@ def run(rank: int, folder: Path, planner: str) -> None:
     # 4. Go on.
     for step in range(3, 6):
         train_step(model, optimizer, make_batch(step).chunk(3)[rank])
-    state = dict(zip(("model", "optimizer"), get_state_dict(model, optimizer), strict=True))
-    dcp.save(state, checkpoint_id=folder / "step-6")
+    dcp.save(state_of(model, optimizer), checkpoint_id=folder / "step-6")
     dist.destroy_process_group()
 
 

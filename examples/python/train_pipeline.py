@@ -59,9 +59,7 @@ def main(name: str) -> None:
         )
     if dist.get_rank() == 0:
         for part in plan.parts:
-            print(
-                f"rank {part.devices[0]}: {len(part.nodes)} nodes, {part.memory.peak_bytes >> 20} MiB"
-            )
+            print(f"rank {part.devices[0]}: {len(part.nodes)} nodes, {part.memory.peak_bytes:,} B")
 
     # 4. Train. Each rank has an optimizer for its own weights.
     with Pipeline(model, plan) as pipeline:

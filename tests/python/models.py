@@ -20,7 +20,11 @@ def tokens(samples, length=16):
 
 def gpt2(dropout=0.0):
     config = GPT2Config(
-        n_layer=4, n_embd=32, n_head=2, n_positions=128, vocab_size=96,
+        n_layer=4,
+        n_embd=32,
+        n_head=2,
+        n_positions=128,
+        vocab_size=96,
         **dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], dropout),
         bos_token_id=0,
         eos_token_id=0,
@@ -54,7 +58,12 @@ def llama():
 def t5():
     """Every decoder layer reads the encoder's output, and labels are shifted in place."""
     config = T5Config(
-        num_layers=2, d_model=16, d_ff=32, d_kv=8, num_heads=2, vocab_size=96,
+        num_layers=2,
+        d_model=16,
+        d_ff=32,
+        d_kv=8,
+        num_heads=2,
+        vocab_size=96,
         dropout_rate=0.0,
         decoder_start_token_id=0,
         use_cache=False,

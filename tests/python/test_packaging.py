@@ -11,7 +11,7 @@ USE = """
 import importlib.metadata, importlib.util, shardplan, sys
 assert shardplan.__file__.startswith(sys.prefix) and not importlib.util.find_spec("torch")
 with shardplan.local_server() as client:
-    request = {"tensors": [{"name": "t", "shape": [4]}], "source_mesh": {"axes": [{"name": "x", "size": 2}]}}
+    request = {"tensors": [{"name": "t"}], "source_mesh": {"axes": [{"name": "x", "size": 2}]}}
     version = client.redistribute(request).provenance.planner_version
 assert version == importlib.metadata.version("shardplan"), version
 """

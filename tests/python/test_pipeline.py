@@ -211,15 +211,19 @@ def peak_of_a_step(make, model, plan):
     return meter.peak
 
 
-NO_OPTIMIZER = {"gradient_bytes": 4, "state_bytes": 0}
-
-
 @pytest.mark.parametrize("make", [models.long_gpt2, models.resnet])
 @pytest.mark.parametrize(
-    "training", [{}, {"recompute": "FULL"}, {"schedule": "GPIPE", "recompute": "FULL"}]
+    ("schedule", "recompute"),
+    [("ONE_F_ONE_B", "NONE"), ("ONE_F_ONE_B", "FULL"), ("GPIPE", "FULL"), ("ZERO_BUBBLE", "NONE")],
 )
-def test_a_step_holds_what_the_plan_says(client, ranks, make, training):
-    plan = plan_for(client, make, micro_batches=8, optimizer=NO_OPTIMIZER, **training)
+def test_a_step_holds_what_the_plan_says(client, ranks, make, schedule, recompute):
+    training = {"recompute": recompute, "optimizer": {"gradient_bytes": 4, "state_bytes": 0}}
+    if schedule == "ZERO_BUBBLE":
+        # Every part has four micro-batches in flight, as in this GPipe plan.
+        plan = plan_for(client, make, schedule="GPIPE", micro_batches=4, **training)
+        plan.training.MergeFrom(v1.Training(schedule=schedule, micro_batches=6))
+    else:
+        plan = plan_for(client, make, schedule=schedule, micro_batches=6, **training)
     peaks = ranks.run(peak_of_a_step, make, imported(make), plan)
     extras = check_plan(imported(make), plan)
     print([(peaks[p.devices[0]], p.memory.peak_bytes, e) for p, e in zip(plan.parts, extras)])
@@ -334,6 +338,8 @@ def fail_together(model, plan):
     with Pipeline(model, plan, weights=weights) as pipeline:
         with pytest.raises(ValueError, match=r"images must be .* \(8, 3, 32, 32\)"):
             pipeline.step(**pieces[0])
+        with torch.autocast("cpu"), pytest.raises(ValueError, match="autocast must be inside"):
+            pipeline.step(**batch)
         return pipeline.step(**batch).item()
 
 

@@ -1,6 +1,7 @@
 """A failed call, as an exception that carries the server's details."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
@@ -60,11 +61,11 @@ _CLASSES = {
 def from_rpc_error(error: grpc.RpcError) -> PlannerError:
     info = error_details_pb2.ErrorInfo()
     bad_request = error_details_pb2.BadRequest()
-    for key, value in error.trailing_metadata() or ():
-        if key == "grpc-status-details-bin" and isinstance(value, bytes):
-            for detail in status_pb2.Status.FromString(value).details:
-                detail.Unpack(info)
-                detail.Unpack(bad_request)
+    trailers: Any = error.trailing_metadata() or ()
+    status = status_pb2.Status.FromString(dict(trailers).get("grpc-status-details-bin", b""))
+    for detail in status.details:
+        detail.Unpack(info)
+        detail.Unpack(bad_request)
     field = bad_request.field_violations[0].field if bad_request.field_violations else ""
     code = error.code()
     return _CLASSES.get(code, PlannerError)(

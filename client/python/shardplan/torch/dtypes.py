@@ -1,4 +1,4 @@
-"""The API's names for PyTorch's element types."""
+"""PyTorch's element types, as the API names them and as they travel."""
 
 import torch
 
@@ -31,3 +31,8 @@ def parse_dtype(name: str) -> torch.dtype:
     if dtype is None:
         raise ValueError(f"the dtype {name!r} does not name one of PyTorch's, as 'bf16' does")
     return dtype
+
+
+def as_bytes(contiguous: torch.Tensor) -> torch.Tensor:
+    """A view that every backend can send, whatever the tensor's dtype."""
+    return contiguous.as_strided([contiguous.numel()], [1]).view(torch.uint8)

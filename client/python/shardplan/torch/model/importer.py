@@ -13,7 +13,7 @@ from shardplan.torch.dtypes import dtype_name
 from shardplan.torch.model.attention import simplify_attention
 from shardplan.torch.model.mutations import colocation_labels
 from shardplan.torch.model.profiling import profile_operations
-from shardplan.torch.model.program import Program, needed_for
+from shardplan.torch.model.program import Program, needed_for, refuse_outer_autocast
 from shardplan.torch.model.replay import replay
 from shardplan.torch.model.tracing import trace
 
@@ -62,6 +62,7 @@ def import_model(
     if device_type is None:
         device_type = "cpu" if all(weight.is_cpu for weight in module.parameters()) else "cuda"
 
+    refuse_outer_autocast("cpu")
     program = trace(module, args, kwargs or {})
     simplify_attention(program)
     program.operations = needed_for(program.operations, program.outputs, side_effects=True)

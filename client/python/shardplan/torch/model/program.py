@@ -177,6 +177,12 @@ def needed_for(
     return needed[::-1]
 
 
+def refuse_outer_autocast(device_type: str) -> None:
+    """It would change dtypes that the program, and so its messages, have fixed."""
+    if torch.is_autocast_enabled(device_type):
+        raise ValueError("autocast must be inside the module's forward, where it is traced")
+
+
 def storage_of(tensor: torch.Tensor) -> StorageWeakRef:
     """A key that is equal for all views of one storage."""
     return StorageWeakRef(tensor.untyped_storage())

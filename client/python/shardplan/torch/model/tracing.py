@@ -218,8 +218,9 @@ class _Inliner:
 
         refs: list[Ref | None] = []
         for index, result in enumerate(results):
-            refs.append(None if result is None else Ref(f"{name}:{index}"))
-            if ref := refs[-1]:
+            ref = Ref(f"{name}:{index}")
+            refs.append(None if result is None else ref)
+            if result is not None:
                 storage = self._storages.setdefault(storage_of(result), ref.name)
                 info = TensorInfo.of(result, v1.Tensor.ACTIVATION, storage)
                 self._program.tensors[ref.name] = info

@@ -10,7 +10,7 @@ from torch import nn
 from shardplan import v1
 from shardplan.torch.agreement import agreement, default_device, digest
 from shardplan.torch.model.importer import ImportedModel
-from shardplan.torch.model.program import Program, Ref
+from shardplan.torch.model.program import Program, Ref, refuse_outer_autocast
 from shardplan.torch.model.tracing import flatten_arguments
 from shardplan.torch.pipeline.order import compute_order
 from shardplan.torch.pipeline.planning import accept
@@ -102,6 +102,7 @@ class Pipeline:
         if training is None:
             raise ValueError("the plan is for inference: call forward()")
         batch = _micro_batches(self._split.program, args, kwargs, training.micro_batches)
+        refuse_outer_autocast(self._device.type)
         self._weights.begin_step()
         with torch.enable_grad():
             outputs = self._run(batch)
@@ -120,6 +121,7 @@ class Pipeline:
         """
         if self._split.training is not None:
             raise ValueError("the plan is for training: call step()")
+        refuse_outer_autocast(self._device.type)
         with torch.no_grad():
             return self._run(_micro_batches(self._split.program, args, kwargs, None))
 

@@ -25,7 +25,7 @@ def plan_pipeline(
     leaves a device no room for the runtime's buffers, it asks again with that room set aside; the
     lower bound is then that of the smaller devices.
     """
-    request = v1.PartitionRequest(graph=model.graph, inventory=inventory, **fields)  # type: ignore[arg-type]
+    request = v1.PartitionRequest(graph=model.graph, inventory=inventory, **fields)
     if request.WhichOneof("goal") not in (None, "throughput"):
         raise UnsupportedPlanError("only the goal `throughput` is sure to give a pipeline")
     if request.throughput.replication == v1.Throughput.PER_PART:

@@ -1,8 +1,8 @@
 """A part as a stage of torch.distributed.pipelining, holding no more than plans count.
 
-PyTorch's PipelineStage keeps what it sends until the backward pass, and until 2.14 at least has
-receive buffers for every micro-batch of a step. This one makes a buffer when its receive is posted,
-and lets go of a tensor once it is sent.
+PyTorch's PipelineStage keeps what it sends until the backward pass, and has receive buffers for
+every micro-batch of a step (as of 2.14). This one makes a buffer when its receive is posted, and
+lets go of a tensor once it is sent.
 """
 
 import dataclasses
@@ -15,6 +15,7 @@ from torch import nn
 from torch.distributed.pipelining._backward import stage_backward_input, stage_backward_weight
 from torch.distributed.pipelining.schedules import _batch_p2p, _PipelineScheduleRuntime
 
+from shardplan.torch.dtypes import as_bytes
 from shardplan.torch.pipeline.forward import PartForward
 from shardplan.torch.pipeline.split import Split
 
@@ -233,16 +234,14 @@ class Stage:
         )
 
     def _messages(self, direction: Any, values: _Values, peer: int) -> list[dist.P2POp]:
-        """Tensors travel as bytes, in the order that memory had when they were traced."""
-        tensors = self._split.program.tensors
-        flat = (
-            value.permute(tensors[name].dim_order).contiguous() for name, value in values.items()
-        )
-        return [dist.P2POp(direction, _as_bytes(tensor), peer) for tensor in flat if tensor.numel()]
-
-
-def _as_bytes(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
+        """Tensors travel as bytes, with the dtype and the order in memory that were traced."""
+        messages = []
+        for name, value in values.items():
+            info = self._split.program.tensors[name]
+            if info.bytes:
+                dense = value.to(info.dtype).permute(info.dim_order).contiguous()
+                messages.append(dist.P2POp(direction, as_bytes(dense), peer))
+        return messages
 
 
 class Schedule(_PipelineScheduleRuntime):

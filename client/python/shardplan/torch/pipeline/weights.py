@@ -37,7 +37,7 @@ class Weights:
         """Every copy of a weight takes the value of its lowest rank's."""
         for ranks, names in self._names_by_holders.items():
             group = dist.new_group(ranks)
-            if dist.get_rank() in ranks:
+            if isinstance(group, dist.ProcessGroup):  # Else this rank is no member.
                 weights = [self.tensors[name] for name in names]
                 for weight in weights:
                     dist.broadcast(weight.detach(), ranks[0], group)
@@ -52,10 +52,12 @@ class Weights:
 
     def add_up_gradients(self) -> None:
         for group, parameters in self._shared:
+            pending = []
             for parameter in parameters:
                 if parameter.grad is None:
                     parameter.grad = torch.zeros_like(parameter)
-            for work in [dist.all_reduce(p.grad, group=group, async_op=True) for p in parameters]:
+                pending.append(dist.all_reduce(parameter.grad, group=group, async_op=True))
+            for work in filter(None, pending):
                 work.wait()
 
     def close(self) -> None:

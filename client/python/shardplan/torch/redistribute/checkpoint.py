@@ -16,8 +16,7 @@ from torch.distributed.checkpoint import (
 )
 from torch.distributed.checkpoint.planner_helpers import create_read_items_for_chunk_list
 
-from shardplan.torch.redistribute.reshaped import ReshapedTile
-from shardplan.torch.redistribute.tiles import Box, Tile, box_shape
+from shardplan.torch.redistribute.tiles import Box, box_shape
 
 CheckpointSource = str | os.PathLike[str] | StorageReader
 
@@ -58,8 +57,8 @@ class Checkpoint:
         ]
         saved = torch.empty(box_shape(rows), dtype=entry.properties.dtype)
         self._read(saved, name, rows)
-        tile = Tile(tuple((indices,) for indices in rows))
-        ReshapedTile(saved, tile, entry.size, shape).read_into(result, box)
+        strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+        result.copy_(saved.as_strided(box_shape(box), strides, first % row))
 
     def _entry(self, name: str) -> TensorStorageMetadata:
         entry = self._metadata.state_dict_metadata.get(name)
@@ -82,4 +81,5 @@ class _Destination(DefaultLoadPlanner):
         self._tensor = tensor
 
     def resolve_tensor(self, read_item: ReadItem) -> torch.Tensor:
-        return self.transform_tensor(read_item, self._tensor)
+        region: torch.Tensor = self.transform_tensor(read_item, self._tensor)
+        return region

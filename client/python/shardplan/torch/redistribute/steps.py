@@ -13,7 +13,7 @@ import torch
 from shardplan import v1
 from shardplan.torch.dtypes import parse_dtype
 from shardplan.torch.redistribute.checkpoint import Checkpoint
-from shardplan.torch.redistribute.reshaped import ReshapedTile
+from shardplan.torch.redistribute.reshape import reshape_tile
 from shardplan.torch.redistribute.tiles import Box, Grid, Tile
 from shardplan.torch.redistribute.transport import Piece
 
@@ -45,31 +45,35 @@ class PlanRunner:
         self.target_dtype = parse_dtype(move.target_dtype or move.dtype)
         self._source = _tiling(setting.source, self._shape, move.source)
         self.source_tile = None if setting.is_lost else self._source(self._me)
-        self.target_tile = setting.target.tile(
-            self._me, move.target_shape or move.shape, move.target
-        )
-        self._results = []
-        shape = self._shape
+        target_shape = move.target_shape or move.shape
+        self.target_tile = setting.target.tile(self._me, target_shape, move.target)
+        self._collectives: list[tuple[v1.Step, _Tiling]] = []
+        self._exchanges = [step for step in plan.steps if step.kind == v1.Step.EXCHANGE]
+        held, shape = self.source_tile, self._shape
+        self._exchange_shape = shape
         for step in plan.steps:
-            shape = tuple(step.shape) if step.kind == v1.Step.RESHAPE else shape
-            self._results.append(_tiling(self._grid, shape, step.result))
+            if step.kind == v1.Step.RESHAPE:
+                self._exchange_shape = tuple(step.shape)
+            if step.HasField("result"):
+                shape = self._exchange_shape
+                self._collectives.append((step, _tiling(self._grid, shape, step.result)))
+                held = self._collectives[-1][1](self._me)
+        # The tiles before and after the exchanges, in the shape of their boxes.
+        self._held = self._wanted = None
+        if self._exchanges:
+            self._held = reshape_tile(held, shape, self._exchange_shape)
+            self._wanted = reshape_tile(self.target_tile, target_shape, self._exchange_shape)
 
     def run(
         self, name: str, local: torch.Tensor | None
     ) -> Generator[Phase, None, torch.Tensor | None]:
         """From the source tile, if this device has one, to the target tile, if it gets one."""
-        tiling, shape = self._source, self._shape
-        new_shape = shape
-        exchanges = [step for step in self._plan.steps if step.kind == v1.Step.EXCHANGE]
-        for step, result in zip(self._plan.steps, self._results, strict=True):
-            if step.kind == v1.Step.RESHAPE:
-                new_shape = tuple(step.shape)
-            if step.HasField("result"):
-                local = yield from self._collective(step, local, tiling, result)
-                tiling, shape = result, new_shape
-        if exchanges:
-            held = None if local is None else tiling(self._me)
-            local = yield from self._exchange(name, exchanges, local, held, shape, new_shape)
+        before = self._source
+        for step, after in self._collectives:
+            local = yield from self._collective(step, local, before, after)
+            before = after
+        if self._exchanges:
+            local = yield from self._exchange(name, local)
 
         if self.target_tile is None:
             return None
@@ -148,32 +152,23 @@ class PlanRunner:
         return result
 
     def _exchange(
-        self,
-        name: str,
-        steps: Sequence[v1.Step],
-        local: torch.Tensor | None,
-        held: Tile | None,
-        shape: Sequence[int],
-        new_shape: Sequence[int],
+        self, name: str, local: torch.Tensor | None
     ) -> Generator[Phase, None, torch.Tensor | None]:
-        dtype = self._dtype_of(steps[0])
-        nothing = Tile(((),) * max(1, len(new_shape)))
-        goal = self.target_tile or nothing
-        result = self._empty(goal, dtype)
-        write: Callable[[Box], torch.Tensor] = functools.partial(goal.view, result)
-        # What the device holds goes in first, since transfers may replace it.
-        read = write
-        if local is not None and held is not None and shape != new_shape:
-            reshaped = ReshapedTile(local, held, shape, new_shape)
-            read = reshaped.read
-            for box in goal.boxes():
-                reshaped.read_into(write(box), box)
-        elif local is not None and held is not None:
-            read = functools.partial(held.view, local)
-            for box in _overlap(held, self.target_tile):
+        dtype = self._dtype_of(self._exchanges[0])
+        held, wanted = self._held, self._wanted
+        result = None
+        read: Callable[[Box], torch.Tensor] = _no_tile
+        write = read
+        if wanted is not None:
+            result = self._empty(wanted, dtype)
+            write = functools.partial(wanted.view, result)
+        if local is not None and held is not None:
+            read = functools.partial(held.view, local.reshape(held.shape))
+            # What the device holds goes in first, since transfers may replace it.
+            for box in _overlap(held, wanted):
                 write(box).copy_(read(box))
 
-        for number, step in enumerate(steps):
+        for number, step in enumerate(self._exchanges):
             outgoing, incoming = [], []
             for transfer in step.transfers:
                 has_sender = transfer.HasField("sender")
@@ -182,15 +177,13 @@ class PlanRunner:
                     continue
                 box = tuple(map(_range, transfer.offsets, transfer.sizes))
                 if sends:
-                    forwards = number > 0 and self.target_tile and goal.locate(box) is not None
-                    outgoing.append(
-                        Piece(transfer.receiver, box, dtype, write if forwards else read)
-                    )
+                    relays = number > 0 and wanted and wanted.locate(box) is not None
+                    outgoing.append(Piece(transfer.receiver, box, dtype, write if relays else read))
                 elif has_sender:
                     incoming.append(Piece(transfer.sender, box, dtype, write))
                 else:
                     assert self._setting.checkpoint is not None
-                    self._setting.checkpoint.read_into(write(box), name, box, new_shape)
+                    self._setting.checkpoint.read_into(write(box), name, box, self._exchange_shape)
             yield outgoing, incoming
         return result
 
@@ -210,6 +203,10 @@ def _tiling(grid: Grid, shape: Sequence[int], layout: v1.Layout) -> _Tiling:
 
 def _overlap(sender: Tile | None, receiver: Tile | None) -> list[Box]:
     return list(sender.overlap(receiver)) if sender and receiver else []
+
+
+def _no_tile(box: Box) -> torch.Tensor:
+    raise RuntimeError(f"the plan wants {box} of a device that has no tile")
 
 
 def _range(offset: int, size: int) -> range:

@@ -1,9 +1,11 @@
 """Which elements of a tensor each device holds, by the API's rules."""
 
+import bisect
 import dataclasses
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -12,6 +14,9 @@ from shardplan import v1
 
 Box = tuple[range, ...]
 """A range of indices in each dimension."""
+
+_START = operator.attrgetter("start")
+_STOP = operator.attrgetter("stop")
 
 
 def box_shape(box: Box) -> tuple[int, ...]:
@@ -44,30 +49,22 @@ class Tile:
     def shape(self) -> tuple[int, ...]:
         return tuple(sum(map(len, ranges)) for ranges in self.dims)
 
-    def boxes(self) -> Iterator[Box]:
-        return itertools.product(*self.dims)
+    @functools.cached_property
+    def _offsets(self) -> list[list[int]]:
+        return [list(itertools.accumulate(map(len, ranges), initial=0)) for ranges in self.dims]
 
     def overlap(self, other: "Tile") -> Iterator[Box]:
-        dims = []
-        for ours, theirs in zip(self.dims, other.dims, strict=True):
-            pairs = itertools.product(ours, theirs)
-            common = (range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
-            dims.append(list(filter(None, common)))
-        return itertools.product(*dims)
+        return itertools.product(*map(_common, self.dims, other.dims))
 
     def locate(self, box: Box) -> tuple[slice, ...] | None:
         """Where the local tensor has the box, if it has all of it."""
         slices = []
-        for ranges, wanted in zip(self.dims, box, strict=True):
-            offset = 0
-            for held in ranges:
-                if held.start <= wanted.start and wanted.stop <= held.stop:
-                    start = offset + wanted.start - held.start
-                    slices.append(slice(start, start + len(wanted)))
-                    break
-                offset += len(held)
-            else:
+        for ranges, offsets, wanted in zip(self.dims, self._offsets, box, strict=True):
+            index = bisect.bisect_right(ranges, wanted.start, key=_START) - 1
+            if index < 0 or wanted.stop > ranges[index].stop:
                 return None
+            start = offsets[index] + wanted.start - ranges[index].start
+            slices.append(slice(start, start + len(wanted)))
         return tuple(slices)
 
     def view(self, local: torch.Tensor, box: Box) -> torch.Tensor:
@@ -75,6 +72,13 @@ class Tile:
         if slices is None:
             raise RuntimeError(f"the plan wants {box} of a device that has {self.dims}")
         return local[slices]
+
+
+def _common(ours: Sequence[range], theirs: Sequence[range]) -> Iterator[range]:
+    for own in ours:
+        first = bisect.bisect_right(theirs, own.start, key=_STOP)
+        for other in theirs[first : bisect.bisect_left(theirs, own.stop, key=_START)]:
+            yield range(max(own.start, other.start), min(own.stop, other.stop))
 
 
 class Grid:

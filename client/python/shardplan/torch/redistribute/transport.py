@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import torch
 import torch.distributed as dist
 
+from shardplan.torch.dtypes import as_bytes
 from shardplan.torch.redistribute.tiles import Box, box_shape, box_size, split_box
 
 # A rank sends to so many peers at a time, and receives from as many.
@@ -127,7 +128,7 @@ class Transport:
         view = piece.view(piece.box)
         if view.dtype != piece.dtype or view.device != self._device or not view.is_contiguous():
             return None
-        return view.as_strided([view.numel()], [1]).view(torch.uint8)
+        return as_bytes(view)
 
     def _stage(self, message: _Message) -> tuple[torch.Tensor, list[torch.Tensor]]:
         starts = list(itertools.accumulate((p.padded_bytes for p in message[:-1]), initial=0))
