@@ -1,10 +1,12 @@
 find_package(benchmark CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc survey/*.cc)
 add_executable(shardplan-bench ${sources})
 target_link_libraries(shardplan-bench PRIVATE shardplan_cli shardplan_processes shardplan_testing
                                               absl::flags absl::flags_parse benchmark::benchmark)
-target_compile_definitions(shardplan-bench PRIVATE SHARDPLAN_CLI="$<TARGET_FILE:shardplan>")
+target_compile_definitions(
+  shardplan-bench PRIVATE SHARDPLAN_CLI="$<TARGET_FILE:shardplan>"
+                          TIME_PYTHON_CLIENT="${CMAKE_CURRENT_SOURCE_DIR}/survey/time_python_client.py")
 target_precompile_headers(shardplan-bench REUSE_FROM shardplan_core)
 add_dependencies(shardplan-bench shardplan)
 

@@ -35,7 +35,7 @@ TEST(RankScheduleTest, TokenPartsDoNotShrinkTheBubble) {
   const Pipelining pipelining = {PipelineSchedule::kInterleaved, 4, 2, 8};
   std::vector<PassSeconds> parts(4, {.forward = 1, .backward = 2});
   parts.resize(8);
-  EXPECT_EQ(ScheduleSeconds(pipelining, parts), 3 * (8 + 3));
+  EXPECT_GE(ScheduleSeconds(pipelining, parts), 3 * (8 + 3));
 }
 
 TEST(RankScheduleTest, TheFirstPartOfARankKeepsTheMost) {

@@ -1,15 +1,11 @@
-// Whole checkpoints of Llama models between meshes, in the library and over gRPC.
+// Single tensors, and whole checkpoints of Llama models, between meshes.
 #include <algorithm>
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "benchmark/benchmark.h"
-#include "client/planner_client.h"
-#include "core/planner.h"
 #include "tests/benchmarks/registry.h"
-#include "tests/processes/server_process.h"
+#include "tests/benchmarks/survey/interfaces.h"
 #include "tests/testing/moves.h"
 
 namespace shardplan {
@@ -108,44 +104,33 @@ v1::RedistributeRequest Shrink405B(const AxisSizes& from, const AxisSizes& to) {
   return request;
 }
 
-template <typename Call>
-void Time(benchmark::State& state, const Call& call) {
-  absl::StatusOr<v1::RedistributeResponse> response;
-  while (state.KeepRunning()) response = call();
-  if (!response.ok()) return state.SkipWithError(response.status().ToString());
-  const v1::Cost& cost = response->cost();
-  state.counters["over_floor"] =
-      static_cast<double>(cost.received_bytes()) / static_cast<double>(cost.floor_bytes());
-  state.counters["plans"] = response->plans_size();
-  state.counters["response_KiB"] = static_cast<double>(response->ByteSizeLong()) / 1024;
-}
-
-void Register(const std::string& name, const std::function<v1::RedistributeRequest()>& make) {
-  benchmark::RegisterBenchmark("Redistribute/" + name + "/library", [=](benchmark::State& state) {
-    const v1::RedistributeRequest request = make();
-    Time(state, [&] { return Redistribute(request); });
-  })->UseRealTime();
-  benchmark::RegisterBenchmark("Redistribute/" + name + "/grpc", [=](benchmark::State& state) {
-    const v1::RedistributeRequest request = make();
-    const ServerProcess server;
-    const client::PlannerClient planner(server.address());
-    planner.Redistribute({}, absl::Minutes(1)).IgnoreError();  // Opens the connection.
-    Time(state, [&] { return planner.Redistribute(request, absl::Minutes(1)); });
-  })->UseRealTime();
-}
-
-const AfterFlags kRegistration([] {
-  Register("70B_train_to_serve",
+const AfterFlags kRedistributeSurvey([] {
+  Survey("tensor/on_32", [] {
+    return MoveOne({8192, 4096}, {{"a", 4}, {"b", 8}}, {"ab", ""}, {"", "b"});
+  });
+  Survey("tensor/uneven_on_105", [] {
+    return MoveOne({50257, 1000, 13}, {{"a", 3}, {"b", 5}, {"c", 7}}, {"a", "bc", ""},
+                   {"cb", "", "a"});
+  });
+  Survey("tensor/5_axes_on_900", [] {
+    return MoveOne({1800, 3600, 900, 60}, {{"a", 2}, {"b", 3}, {"c", 5}, {"d", 6}, {"e", 5}},
+                   {"ab", "c", "de", ""}, {"e", "db", "a", "c"});
+  });
+  Survey("checkpoint/70B_odd_meshes", [] {
+    return Move70B(MeshOf({{"pp", 5}, {"fsdp", 7}, {"tp", 4}}),
+                   MeshOf({{"pp", 3}, {"fsdp", 23}, {"tp", 2}}));
+  });
+  Survey("checkpoint/70B_train_to_serve",
            [] { return Move70B(MeshOf({{"fsdp", 128}}), MeshOf({{"dp", 2}, {"tp", 8}}, 128)); });
-  Register("70B_new_degrees", [] {
+  Survey("checkpoint/70B_new_degrees", [] {
     return Move70B(MeshOf({{"pp", 4}, {"dp", 4}, {"tp", 8}}),
                    MeshOf({{"pp", 2}, {"dp", 16}, {"tp", 4}}));
   });
-  Register("70B_1024_to_8",
+  Survey("checkpoint/70B_1024_to_8",
            [] { return Move70B(MeshOf({{"fsdp", 1024}}), MeshOf({{"tp", 8}}, 1024)); });
-  Register("405B_one_rank_fsdp_tp",
+  Survey("checkpoint/405B_one_rank_fsdp_tp",
            [] { return Shrink405B({{"fsdp", 2048}, {"tp", 8}}, {{"fsdp", 1920}, {"tp", 8}}); });
-  Register("405B_one_rank_pp_fsdp_tp", [] {
+  Survey("checkpoint/405B_one_rank_pp_fsdp_tp", [] {
     return Shrink405B({{"pp", 16}, {"fsdp", 128}, {"tp", 8}},
                       {{"pp", 16}, {"fsdp", 120}, {"tp", 8}});
   });
