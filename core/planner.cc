@@ -9,7 +9,6 @@
 #include "core/model/transformer.h"
 #include "core/partition/dot.h"
 #include "core/partition/fusion/fusion.h"
-#include "core/partition/per_part/per_part.h"
 #include "core/partition/problem.h"
 #include "core/partition/response.h"
 #include "core/partition/solve.h"
@@ -32,13 +31,6 @@ absl::StatusOr<v1::Graph> ExpandRequest(const v1::PartitionRequest& request,
   return ExpandTransformer(shape, micro_batch_size, !request.has_inference());
 }
 
-absl::StatusOr<Solution> Search(const v1::PartitionRequest& request, const Problem& problem,
-                                MemoryReplay& replay, const Cancellation& cancellation) {
-  if (problem.goal == Goal::kFusion) return Fuse(problem, request.fusion(), replay, cancellation);
-  if (problem.replicates_per_part) return ReplicatePerPart(problem, replay, cancellation);
-  return Solve(problem, replay, cancellation);
-}
-
 }  // namespace
 
 absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& request,
@@ -54,7 +46,9 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
   ABSL_ASSIGN_OR_RETURN(const Problem problem,
                         ReadProblem(request, graph, assumptions, cancellation));
   MemoryReplay replay(problem.graph, problem.workload);
-  ABSL_ASSIGN_OR_RETURN(const Solution solution, Search(request, problem, replay, cancellation));
+  ABSL_ASSIGN_OR_RETURN(const Solution solution,
+                        request.has_fusion() ? Fuse(problem, request.fusion(), replay, cancellation)
+                                             : Solve(problem, replay, cancellation));
   ABSL_ASSIGN_OR_RETURN(v1::PartitionResponse response,
                         DescribeSolution(request, problem, solution, assumptions, cancellation));
   if (request.include_dot()) response.set_dot(DrawParts(graph.name(), response));

@@ -91,9 +91,9 @@ absl::Status CheckFigures(const v1::Node& node, ListedNode id) {
   return first;
 }
 
-class Resolver {
+class NameResolver {
  public:
-  explicit Resolver(const v1::Graph& proto) : proto_(proto) {
+  explicit NameResolver(const v1::Graph& proto) : proto_(proto) {
     tensor_ids_.reserve(proto.tensors_size());
     node_names_.reserve(proto.nodes_size());
     graph_.tensors.Reserve(proto.tensors_size());
@@ -260,7 +260,7 @@ absl::StatusOr<ListedGraph> ResolveNames(const v1::Graph& proto, const Cancellat
   if (proto.tensors_size() > kMaxTensors) {
     return LimitExceeded("graph.tensors", absl::StrCat("has over ", kMaxTensors, " tensors"));
   }
-  return Resolver(proto).Resolve(cancellation);
+  return NameResolver(proto).Resolve(cancellation);
 }
 
 }  // namespace shardplan

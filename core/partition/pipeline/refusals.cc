@@ -212,6 +212,9 @@ absl::Status NoPlanFound(const Problem& problem, const Measures& measures,
         " A plan would fit with ", FormatBytes(shortfall->bytes), " (", Exact(shortfall->bytes),
         " bytes) more memory on each device; its tightest is ", shortfall->tightest, ".");
   }
+  if (shortfall && problem.schedule == PipelineSchedule::kZeroBubble) {
+    remedy += " The schedule ONE_F_ONE_B needs less memory than ZERO_BUBBLE.";
+  }
   if (!proven) {
     return BudgetExhausted(absl::StrCat(
         "the search budget ended with no plan found, though one may exist; keep_whole or fewer "

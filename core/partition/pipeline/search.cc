@@ -12,7 +12,7 @@ namespace shardplan {
 namespace {
 
 constexpr int kMaxSlotChoices = 12;
-constexpr int kFewCuts = 1024;
+constexpr int kManyCuts = 1024;
 
 constexpr double kJustUnder = 1 - kTolerance;
 // In training, the floor under the slowest part need not be exact where sweeps are dear.
@@ -228,7 +228,7 @@ class Search {
     for (int width = 2; !budget_.exhausted(); width *= std::exchange(tight, false) ? 1 : 4) {
       const double limit = tight ? path_->slowest_seconds / kJustUnder : kInfinity;
       const std::vector<CutId> near =
-          tight && task_.pricer.cuts().size() > kFewCuts ? CutsNearPath() : std::vector<CutId>();
+          tight && task_.pricer.cuts().size() > kManyCuts ? CutsNearPath() : std::vector<CutId>();
       SweepResult result = RunSweep({.max_seconds = std::min(limit, UsefulLimit()),
                                      .width = width,
                                      .starts = near,

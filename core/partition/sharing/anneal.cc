@@ -113,6 +113,16 @@ bool Anneal(const Task& task, const Annealing& annealing, Ledger& ledger, Landsc
   return false;
 }
 
+int64_t StepsWorthAnnealing(const Task& task) {
+  constexpr int64_t kMostSteps = 300'000'000;
+  constexpr int64_t kStepsForEachSquaredUnit = 100'000;
+  constexpr int64_t kLargeGraph = 1000;
+  const int64_t units = task.graph.size();
+  if (units <= kLargeGraph) return std::min(kMostSteps, kStepsForEachSquaredUnit * units * units);
+  if (!task.judge.has_plan()) return kMostSteps + 3000 * units;
+  return units > 8 * kLargeGraph ? 0 : kMostSteps * kLargeGraph * kLargeGraph / (units * units);
+}
+
 std::vector<SiteId> SitesInReach(const Task& task, const Ledger& ledger, int spare) {
   Table<DeviceTypeId, int> taken(task.problem.cluster.types.size());
   std::vector<SiteId> sites;

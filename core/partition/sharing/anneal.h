@@ -50,6 +50,10 @@ struct Annealing {
 bool Anneal(const Task& task, const Annealing& annealing, Ledger& ledger, Landscape& landscape,
             Budget& budget);
 
+// For all of a search's runs together. On a large graph, moving a few units at a time improves a
+// plan too little to wait for, so this falls to 0 unless the judge has no plan yet.
+int64_t StepsWorthAnnealing(const Task& task);
+
 // The sites in use, and of each type at most `spare` others.
 std::vector<SiteId> SitesInReach(const Task& task, const Ledger& ledger, int spare);
 

@@ -19,8 +19,7 @@
 namespace shardplan::sharing {
 namespace {
 
-constexpr int64_t kStepsForEachSquaredUnit = 100'000;
-constexpr int64_t kMaxSteps = 300'000'000;
+constexpr int64_t kStartingSteps = 37'500'000;
 constexpr int kFreeParts = 16;  // A limit so high seldom binds, so it is only checked afterwards.
 
 struct Trial {
@@ -32,7 +31,7 @@ struct Trial {
 constexpr Trial kTrials[] = {{8, 0.03, 4},          {8, 0.1, kUnlimited}, {8, 0.01, 3},
                              {8, 0.03, kUnlimited}, {8, 0.05, 4},         {40, 0.02, 5}};
 constexpr Trial kPolishing = {20, 0.002, kUnlimited};
-constexpr int kSpareSites = 4;
+constexpr int kSitesToSpreadTo = 4;
 constexpr int kLogPower = 5;
 
 // A high norm of the sites' loads. Unlike the largest, it also falls when the second largest does.
@@ -108,7 +107,9 @@ class Balancer {
   Balancer(const Task& task, double floor, const Cancellation& cancellation)
       : task_(task), floor_(floor), cancellation_(cancellation) {}
 
-  void From(const Assignment& start, int64_t steps) {
+  void From(const Assignment& start) {
+    const int64_t steps = StepsWorthAnnealing(task_);
+    if (steps == 0) return;
     for (const Trial& trial : kTrials) Try(start, steps, trial);
     if (task_.judge.has_plan()) Try(AssignmentOf(task_, task_.judge.plan()), steps, kPolishing);
   }
@@ -123,7 +124,7 @@ class Balancer {
     if (const std::optional<Score> score = task_.judge.Offer(plan, budget)) {
       ledger.Calibrate(plan, *score, /*only_raise=*/false);
     }
-    const std::vector<SiteId> targets = SitesInReach(task_, ledger, kSpareSites);
+    const std::vector<SiteId> targets = SitesInReach(task_, ledger, kSitesToSpreadTo);
     Allowances allowances(task_.sites.size());
     for (const Run& run : runs) ++allowances[run.site];
     const int limit = task_.problem.max_parts_per_device;
@@ -152,7 +153,7 @@ class Balancer {
 };
 
 std::optional<Assignment> AnyStart(const Task& task, const Cancellation& cancellation) {
-  Budget budget(kMaxSteps / 8, cancellation);
+  Budget budget(kStartingSteps, cancellation);
   if (std::optional<Assignment> packed = PackChain(task, 1, budget)) return packed;
   return PackBySize(task, RoomiestSites(task.sites, task.sites.size()));
 }
@@ -170,19 +171,16 @@ absl::StatusOr<Solution> BalanceDevices(const Problem& problem, MemoryReplay& re
   if (contiguous) judge.Offer(*contiguous, scoring);
 
   const UnitGraph graph = BuildUnitGraph(problem, measures);
-  const int64_t units = std::min(graph.size(), 1000);
-  const int64_t steps =
-      std::min(kMaxSteps, kStepsForEachSquaredUnit * units * units) + 3000 * int64_t{graph.size()};
   if (contiguous) {
     const Sites sites = SitesAround(problem, measures, contiguous->placement);
     const Task task = {problem, measures, graph, sites, judge};
-    Balancer(task, floor.objective, cancellation).From(AssignmentOf(task, *contiguous), steps);
+    Balancer(task, floor.objective, cancellation).From(AssignmentOf(task, *contiguous));
   }
   const Sites sites = ListSites(problem, measures, suppliers, std::max(1, problem.replicas));
   const Task task = {problem, measures, graph, sites, judge};
   if (!judge.has_plan()) {
     if (const std::optional<Assignment> start = AnyStart(task, cancellation)) {
-      Balancer(task, floor.objective, cancellation).From(*start, steps);
+      Balancer(task, floor.objective, cancellation).From(*start);
     }
   }
   // Without any plan, there is none with replicas either: each replica would be one.

@@ -17,9 +17,7 @@
 namespace shardplan::sharing {
 namespace {
 
-constexpr int64_t kPackingSteps = 40'000'000;
-constexpr int64_t kStepsForEachSquaredUnit = 100'000;
-constexpr int64_t kMaxAnnealingSteps = 280'000'000;
+constexpr int64_t kFirstPlanSteps = 40'000'000;
 constexpr int kSpareSites = 2;
 
 // The fastest site that holds the whole model, if any does.
@@ -50,7 +48,7 @@ class LatencySearch {
       : task_(task), cancellation_(cancellation), floor_({.objective = LatencyFloor(task)}) {}
 
   Floor Search() {
-    Budget budget(kPackingSteps + 2000 * int64_t{task_.graph.size()}, cancellation_);
+    Budget budget(kFirstPlanSteps + 2000 * int64_t{task_.graph.size()}, cancellation_);
     const std::optional<Assignment> alone = OnOneSite(task_, budget);
     Consider(alone);
     if (IsOpen()) Consider(ListSchedule(task_, budget));
@@ -59,8 +57,7 @@ class LatencySearch {
       Consider(PackBySize(task_, RoomiestSites(task_.sites, task_.sites.size())));
     }
     std::ranges::stable_sort(starts_, {}, &Start::standing);
-    const int64_t units = std::min(task_.graph.size(), 1000);
-    const int64_t steps = std::min(kMaxAnnealingSteps, kStepsForEachSquaredUnit * units * units);
+    const int64_t steps = StepsWorthAnnealing(task_);
     if (!starts_.empty()) {
       Improve(starts_[0].assignment, steps / 4, 0.05);
       Improve(starts_[std::min<size_t>(1, starts_.size() - 1)].assignment, steps / 4, 0.01);
@@ -107,9 +104,7 @@ class LatencySearch {
   }
 
   void Improve(const Assignment& assignment, int64_t steps, double hot) {
-    // With fewer trials than this for each unit, annealing finds nothing.
-    const bool is_too_large = steps < 3 * int64_t{task_.graph.size()} * task_.graph.size() / 64;
-    if (!IsOpen() || (is_too_large && task_.judge.has_plan())) return;
+    if (steps == 0 || !IsOpen()) return;
     Budget budget(steps, cancellation_);
     Ledger ledger(task_, assignment);
     Timeline timeline(task_, ledger, budget);

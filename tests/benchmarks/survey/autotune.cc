@@ -25,9 +25,9 @@ v1::AutoTuneRequest GraphJob(int nodes) {
 }
 
 v1::AutoTuneRequest InputChain(int operators, int cores) {
-  auto request = FromText<v1::AutoTuneRequest>(absl::StrCat(
-      "inventory { hosts { cpu_cores: ", cores, " memory_bytes: 500000000000 } }",
-      "input_pipeline { copies_per_host: 1 }"));
+  auto request = FromText<v1::AutoTuneRequest>(
+      absl::StrCat("inventory { hosts { cpu_cores: ", cores, " memory_bytes: 500000000000 } }",
+                   "input_pipeline { copies_per_host: 1 }"));
   Random random(2027);
   for (int index = 0; index < operators; ++index) {
     v1::Operator& step = *request.mutable_input_pipeline()->add_operators();

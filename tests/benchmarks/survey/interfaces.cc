@@ -56,15 +56,14 @@ struct Rpc {
 
     const std::string python = absl::GetFlag(FLAGS_python);
     if (python.empty()) return;
-    counters["python_ms"] = std::stod(
-        OutputOf({python, TIME_PYTHON_CLIENT, server.address(), name}, request.SerializeAsString()));
+    counters["python_ms"] = std::stod(OutputOf({python, TIME_PYTHON_CLIENT, server.address(), name},
+                                               request.SerializeAsString()));
   }
 
   void Register(const std::string& workload, std::function<Request()> make) const {
-    benchmark::RegisterBenchmark("Survey/" + workload,
-                                 [rpc = *this, make = std::move(make)](benchmark::State& state) {
-                                   rpc.Time(state, make());
-                                 })
+    benchmark::RegisterBenchmark(
+        "Survey/" + workload,
+        [rpc = *this, make = std::move(make)](benchmark::State& state) { rpc.Time(state, make()); })
         ->UseManualTime()
         ->Iterations(1);
   }

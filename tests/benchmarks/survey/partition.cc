@@ -47,8 +47,8 @@ void SurveyGraphs(const SurveyedGoal& goal) {
 void SurveyTransformers(const SurveyedGoal& goal) {
   const auto add = [&](std::string_view name, const char* model, const std::string& hosts) {
     Survey(absl::StrCat(goal.name, "/", name), [=] {
-      return FromText<v1::PartitionRequest>(absl::StrCat(
-          "transformer {", model, "} inventory {", hosts, "}", goal.fields, goal.workload));
+      return FromText<v1::PartitionRequest>(absl::StrCat("transformer {", model, "} inventory {",
+                                                         hosts, "}", goal.fields, goal.workload));
     });
   };
   add("gemma_2B_on_8", kGemma2B, Hosts(1));
@@ -58,16 +58,16 @@ void SurveyTransformers(const SurveyedGoal& goal) {
 }
 
 const AfterFlags kPartitionSurvey([] {
-  for (const SurveyedGoal& goal :
-       {SurveyedGoal{"pipeline", "throughput {}"},
-        {"interleaved", "throughput { max_parts_per_device: 4 }"},
-        {"per_part", "throughput { replication: PER_PART }"},
-        {"fit", "fit {}"},
-        {"latency", "latency {}", "inference {}"}}) {
+  for (const SurveyedGoal& goal : {SurveyedGoal{"pipeline", "throughput {}"},
+                                   {"interleaved", "throughput { max_parts_per_device: 4 }"},
+                                   {"per_part", "throughput { replication: PER_PART }"},
+                                   {"fit", "fit {}"},
+                                   {"latency", "latency {}", "inference {}"}}) {
     SurveyGraphs(goal);
     SurveyTransformers(goal);
   }
-  SurveyTransformers({"zero_bubble", "training { schedule: ZERO_BUBBLE }"});
+  SurveyTransformers(
+      {"zero_bubble", "training { schedule: ZERO_BUBBLE } transformer { sequence_length: 1024 }"});
   Survey("pipeline/1M_nodes", [] {
     return InferenceRequest(BranchyGraph(1'000'000, 4, 7), OneHost(64, int64_t{1} << 50, 1e11));
   });

@@ -105,9 +105,8 @@ v1::RedistributeRequest Shrink405B(const AxisSizes& from, const AxisSizes& to) {
 }
 
 const AfterFlags kRedistributeSurvey([] {
-  Survey("tensor/on_32", [] {
-    return MoveOne({8192, 4096}, {{"a", 4}, {"b", 8}}, {"ab", ""}, {"", "b"});
-  });
+  Survey("tensor/on_32",
+         [] { return MoveOne({8192, 4096}, {{"a", 4}, {"b", 8}}, {"ab", ""}, {"", "b"}); });
   Survey("tensor/uneven_on_105", [] {
     return MoveOne({50257, 1000, 13}, {{"a", 3}, {"b", 5}, {"c", 7}}, {"a", "bc", ""},
                    {"cb", "", "a"});
@@ -121,15 +120,15 @@ const AfterFlags kRedistributeSurvey([] {
                    MeshOf({{"pp", 3}, {"fsdp", 23}, {"tp", 2}}));
   });
   Survey("checkpoint/70B_train_to_serve",
-           [] { return Move70B(MeshOf({{"fsdp", 128}}), MeshOf({{"dp", 2}, {"tp", 8}}, 128)); });
+         [] { return Move70B(MeshOf({{"fsdp", 128}}), MeshOf({{"dp", 2}, {"tp", 8}}, 128)); });
   Survey("checkpoint/70B_new_degrees", [] {
     return Move70B(MeshOf({{"pp", 4}, {"dp", 4}, {"tp", 8}}),
                    MeshOf({{"pp", 2}, {"dp", 16}, {"tp", 4}}));
   });
   Survey("checkpoint/70B_1024_to_8",
-           [] { return Move70B(MeshOf({{"fsdp", 1024}}), MeshOf({{"tp", 8}}, 1024)); });
+         [] { return Move70B(MeshOf({{"fsdp", 1024}}), MeshOf({{"tp", 8}}, 1024)); });
   Survey("checkpoint/405B_one_rank_fsdp_tp",
-           [] { return Shrink405B({{"fsdp", 2048}, {"tp", 8}}, {{"fsdp", 1920}, {"tp", 8}}); });
+         [] { return Shrink405B({{"fsdp", 2048}, {"tp", 8}}, {{"fsdp", 1920}, {"tp", 8}}); });
   Survey("checkpoint/405B_one_rank_pp_fsdp_tp", [] {
     return Shrink405B({{"pp", 16}, {"fsdp", 128}, {"tp", 8}},
                       {{"pp", 16}, {"fsdp", 120}, {"tp", 8}});
