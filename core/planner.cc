@@ -33,8 +33,11 @@ absl::StatusOr<v1::Graph> ExpandRequest(const v1::PartitionRequest& request,
 }
 
 absl::StatusOr<Solution> Search(const v1::PartitionRequest& request, const Problem& problem,
-                                MemoryReplay& replay, const Cancellation& cancellation) {
-  if (problem.goal == Goal::kFusion) return Fuse(problem, request.fusion(), replay, cancellation);
+                                MemoryReplay& replay, std::vector<std::string>& assumptions,
+                                const Cancellation& cancellation) {
+  if (problem.goal == Goal::kFusion) {
+    return Fuse(problem, request.fusion(), replay, assumptions, cancellation);
+  }
   if (problem.replicates_per_part) return ReplicatePerPart(problem, replay, cancellation);
   return Solve(problem, replay, cancellation);
 }
@@ -54,7 +57,8 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
   ABSL_ASSIGN_OR_RETURN(const Problem problem,
                         ReadProblem(request, graph, assumptions, cancellation));
   MemoryReplay replay(problem.graph, problem.workload);
-  ABSL_ASSIGN_OR_RETURN(const Solution solution, Search(request, problem, replay, cancellation));
+  ABSL_ASSIGN_OR_RETURN(const Solution solution,
+                        Search(request, problem, replay, assumptions, cancellation));
   ABSL_ASSIGN_OR_RETURN(v1::PartitionResponse response,
                         DescribeSolution(request, problem, solution, assumptions, cancellation));
   if (request.include_dot()) response.set_dot(DrawParts(graph.name(), response));

@@ -143,8 +143,10 @@ absl::Status ReadFixedParts(const v1::PartitionRequest& request, ModuleMatcher& 
                             Problem& problem) {
   problem.fixed_of = Table<NodeId, FixedId>(problem.graph.nodes.size());
   if (request.fixed_parts().empty()) return absl::OkStatus();
-  if (request.fixed_parts_size() > kMaxParts) {
-    return LimitExceeded("fixed_parts", absl::StrCat("has over ", kMaxParts, " parts"));
+  // Fusion's parts are kernels, so it may have one for each node.
+  const int max_parts = problem.goal == Goal::kFusion ? kMaxNodes : kMaxParts;
+  if (request.fixed_parts_size() > max_parts) {
+    return LimitExceeded("fixed_parts", absl::StrCat("has over ", max_parts, " parts"));
   }
   if (problem.parts != 0 && request.fixed_parts_size() > problem.parts) {
     return InvalidField("fixed_parts",

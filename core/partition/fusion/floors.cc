@@ -42,7 +42,10 @@ Table<UnitId, Subtree> DeepestPaths(const Netlist& netlist, const Labels& depths
 class BarrierPaths {
  public:
   explicit BarrierPaths(const Netlist& netlist)
-      : netlist_(netlist), depths_(BarriersBefore(netlist)), subtrees_(DeepestPaths(netlist, depths_)), visits_(netlist.units.size()) {}
+      : netlist_(netlist),
+        depths_(BarriersBefore(netlist)),
+        subtrees_(DeepestPaths(netlist, depths_)),
+        visits_(netlist.units.size()) {}
 
   // True only if a path through a barrier leads from one to the other. It may miss a long one.
   bool Separate(UnitId from, UnitId to) {

@@ -125,9 +125,10 @@ class Search {
 }  // namespace fusion
 
 absl::StatusOr<Solution> Fuse(const Problem& problem, const v1::Fusion& goal, MemoryReplay& replay,
+                              std::vector<std::string>& assumptions,
                               const Cancellation& cancellation) {
   ABSL_ASSIGN_OR_RETURN(const fusion::Netlist netlist,
-                        fusion::ListNets(problem, goal, cancellation));
+                        fusion::ListNets(problem, goal, assumptions, cancellation));
   fusion::Search search(netlist, cancellation);
   search.Run();
   if (cancellation.cancelled()) return absl::CancelledError();

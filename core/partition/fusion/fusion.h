@@ -5,6 +5,9 @@
 // labels go before all others. Hints are tried until the plan meets the bound or none is left.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "core/base/cancellation.h"
 #include "core/cost/memory.h"
@@ -17,6 +20,7 @@ namespace shardplan {
 // The solution has no placement, and of a score only the objective. It points into the problem and
 // the replay.
 absl::StatusOr<Solution> Fuse(const Problem& problem, const v1::Fusion& goal, MemoryReplay& replay,
+                              std::vector<std::string>& assumptions,
                               const Cancellation& cancellation);
 
 }  // namespace shardplan

@@ -2,29 +2,34 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "absl/container/flat_hash_map.h"
+#include "absl/status/status_macros.h"
 #include "core/base/limits.h"
 #include "core/partition/fusion/operators.h"
 
 namespace shardplan::fusion {
 namespace {
 
-Table<UnitId, Bulk> WeighUnits(const Problem& problem, const v1::Fusion& goal, int max_nodes,
-                               const Cancellation& cancellation) {
-  const FusableOperators operators(goal);
-  absl::flat_hash_map<std::string_view, bool> fusable;
+Table<UnitId, Bulk> WeighUnits(const Problem& problem, const Table<NodeId, bool>& fusable,
+                               const Netlist& netlist, const Cancellation& cancellation) {
+  std::map<std::set<std::string_view>, int32_t> kind_sets;
   Table<UnitId, Bulk> bulks(problem.units.size());
   for (const NodeId node : problem.graph.nodes.ids()) {
     if (cancellation.cancelled()) break;
-    const auto [entry, added] = fusable.try_emplace(problem.graph.nodes[node].source->op());
-    if (added) entry->second = operators.Contains(entry->first);
+    Bulk own = {.nodes = 1};
+    if (const auto& kinds = problem.graph.nodes[node].source->device_kinds(); !kinds.empty()) {
+      own.kinds =
+          kind_sets.try_emplace({kinds.begin(), kinds.end()}, kind_sets.size() + 1).first->second;
+    }
     Bulk& bulk = bulks[problem.units.of[node]];
-    if (++bulk.nodes > max_nodes || !entry->second) bulk.barriers = 1;
+    bulk += own;
+    if (!fusable[node] || !netlist.Allows(bulk)) bulk.barriers = 1;
     if (problem.fixed_of[node].valid()) bulk.fixed_parts = 1;
   }
   return bulks;
@@ -62,12 +67,15 @@ double Netlist::CutBytes(const Table<NetId, int32_t>& cuts) const {
 }
 
 absl::StatusOr<Netlist> ListNets(const Problem& problem, const v1::Fusion& goal,
+                                 std::vector<std::string>& assumptions,
                                  const Cancellation& cancellation) {
   const Graph& graph = problem.graph;
+  ABSL_ASSIGN_OR_RETURN(const auto fusable,
+                        FindFusableNodes(graph, goal, assumptions, cancellation));
   Netlist netlist = {
       .units = problem.units,
       .max_nodes = goal.max_nodes() == 0 ? kUnlimited : std::min(kUnlimited, goal.max_nodes())};
-  netlist.bulks = WeighUnits(problem, goal, netlist.max_nodes, cancellation);
+  netlist.bulks = WeighUnits(problem, fusable, netlist, cancellation);
 
   Lists<NetId, UnitId> unsorted;
   // Unlike a sort, filling this can stop at any point.

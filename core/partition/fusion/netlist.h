@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/base/cancellation.h"
@@ -24,11 +26,14 @@ struct Bulk {
   int32_t nodes = 0;
   int32_t fixed_parts = 0;
   int32_t barriers = 0;
+  int32_t kinds = 0;  // Stands for its nodes' `device_kinds`; 0 if none has any.
 
   void operator+=(const Bulk& other) {
     nodes += other.nodes;
     fixed_parts += other.fixed_parts;
     barriers += other.barriers;
+    if (kinds == 0) kinds = other.kinds;
+    if (other.kinds != 0 && other.kinds != kinds) barriers = 1;
   }
 };
 
@@ -57,6 +62,7 @@ struct Netlist {
 
 // The problem must outlive the netlist.
 absl::StatusOr<Netlist> ListNets(const Problem& problem, const v1::Fusion& goal,
+                                 std::vector<std::string>& assumptions,
                                  const Cancellation& cancellation);
 
 // The most barriers on a path that ends at each unit, or that starts there. Fusable units with the

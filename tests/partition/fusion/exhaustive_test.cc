@@ -26,6 +26,7 @@ class Judge {
     for (const v1::Node& node : request.graph().nodes()) {
       const int index = nodes_[node.name()] = static_cast<int>(fusable_.size());
       fusable_.push_back(node.op() == kFusableOp);
+      kinds_.push_back(node.device_kinds().empty() ? "" : node.device_kinds(0));
       for (const std::string& name : node.inputs())
         tensors_[tensors[name]].readers.push_back(index);
       for (const std::string& name : node.outputs()) tensors_[tensors[name]].writer = index;
@@ -95,6 +96,10 @@ class Judge {
     for (size_t node = 0; node < parts.size(); ++node) {
       const auto size = std::ranges::count(parts, parts[node]);
       if (size > 1 && (!fusable_[node] || (limit != 0 && size > limit))) return false;
+      for (size_t other = 0; other < node && !kinds_[node].empty(); ++other) {
+        const bool unlike = !kinds_[other].empty() && kinds_[other] != kinds_[node];
+        if (unlike && parts[other] == parts[node]) return false;
+      }
     }
     std::set<int> fixed;
     return std::ranges::all_of(request_.fixed_parts(), [&](const v1::Part& part) {
@@ -118,6 +123,7 @@ class Judge {
   const v1::PartitionRequest& request_;
   std::map<std::string, int> nodes_;
   std::vector<bool> fusable_;
+  std::vector<std::string> kinds_;
   std::vector<Flow> tensors_;
 };
 
@@ -129,6 +135,10 @@ v1::PartitionRequest SmallRequest(uint64_t seed) {
   if (random.OneIn(5)) {
     AddFixedPart(request, {graph.nodes(0).name()});
     AddFixedPart(request, {graph.nodes(random.Between(1, nodes - 1)).name()});
+  }
+  if (seed % 5 != 0) return request;
+  for (v1::Node& node : *request.mutable_graph()->mutable_nodes()) {
+    if (random.OneIn(2)) node.add_device_kinds(random.OneIn(2) ? "cpu" : "gpu");
   }
   return request;
 }

@@ -159,6 +159,36 @@ TEST(FusionTest, ListsReplaceExtendAndTrim) {
   EXPECT_FALSE(replaced.Contains("Add"));
 }
 
+TEST(FusionTest, OverloadsDifferOnlyWhereBothSidesGiveOne) {
+  const fusion::FusableOperators operators(
+      FromText<v1::Fusion>("excluded_ops: [' torch.ops.aten.max.dim\\r']"));
+  EXPECT_FALSE(operators.Contains("aten.max.dim"));
+  EXPECT_FALSE(operators.Contains("aten.max"));
+  EXPECT_TRUE(operators.Contains("aten.max.other"));
+}
+
+TEST(FusionTest, ListsThatMissTheGraphAreNoted) {
+  const auto notes = [](std::string_view lists) {
+    return MustPartition(With(Sketch("A B:A x:B"), lists)).provenance().assumptions();
+  };
+  EXPECT_THAT(notes("fusion { extra_ops: 'aten::linear.default' }"), ElementsAre());
+  EXPECT_THAT(notes("fusion { excluded_ops: ['aten.ad', 'aten.linear', 'Add'] }"),
+              ElementsAre("In fusion.excluded_ops, no node matches \"aten.ad\" or 1 more."));
+  EXPECT_THAT(notes("fusion { fusable_ops: 'add' }"),
+              ElementsAre("In fusion.fusable_ops, no node matches \"add\".",
+                          "No node is fusable; an op here looks like \"aten.add\"."));
+}
+
+TEST(FusionTest, NodesForUnlikeDevicesStayApart) {
+  v1::PartitionRequest request = Sketch("A B:A C:B D:C", {{'A', 1}});
+  for (const char* kind : {"gpu", "npu"})
+    request.mutable_graph()->mutable_nodes(2)->add_device_kinds(kind);
+  for (const char* kind : {"npu", "gpu"})
+    request.mutable_graph()->mutable_nodes(3)->add_device_kinds(kind);
+  request.mutable_graph()->mutable_nodes(0)->add_device_kinds("cpu");
+  EXPECT_THAT(PartsOf(request), ElementsAre("A", "BCD"));
+}
+
 TEST(FusionTest, FixedPartsStayApartAndOthersJoinThem) {
   v1::PartitionRequest request = Sketch("A B:A C:B D:C", {{'B', 1}});
   AddFixedPart(request, {"A"});
@@ -167,10 +197,16 @@ TEST(FusionTest, FixedPartsStayApartAndOthersJoinThem) {
 }
 
 TEST(FusionTest, APlanCanBeSentBack) {
-  v1::PartitionRequest request = FusionRequest(RandomOperators(60, 6, 4, 3));
-  const v1::PartitionResponse response = MustPartition(request);
-  *request.mutable_fixed_parts() = response.parts();
-  EXPECT_EQ(MustPartition(request).provenance().fingerprint(), response.provenance().fingerprint());
+  // The larger has more parts than a pipeline may.
+  for (const int nodes : {60, 12'000}) {
+    v1::PartitionRequest request = FusionRequest(RandomOperators(nodes, 6, 3, 3));
+    const v1::PartitionResponse response = MustPartition(request);
+    *request.mutable_fixed_parts() = response.parts();
+    const v1::PartitionResponse again = MustPartition(request);
+    EXPECT_EQ(again.provenance().fingerprint(), response.provenance().fingerprint());
+    EXPECT_EQ(again.objective(), response.objective());
+    EXPECT_EQ(again.lower_bound(), response.objective());
+  }
 }
 
 TEST(FusionTest, AWholeModuleThatCannotFuseIsAPartOfItsOwn) {
@@ -206,6 +242,9 @@ TEST(FusionTest, BadRequestsNameTheField) {
                               "heads: 1 vocab_size: 8 sequence_length: 8 }"))
                     .status(),
                 "graph", "fusion");
+  v1::PartitionRequest wordy = request;
+  while (wordy.fusion().extra_ops_size() <= 10'000) wordy.mutable_fusion()->add_extra_ops("Add");
+  EXPECT_THAT(Partition(wordy).status().message(), HasSubstr("fusion.extra_ops: has over 10000"));
 }
 
 TEST(FusionTest, TheOrderOfTheRequestDoesNotMatter) {
