@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/limits.h"
 #include "core/partition/per_part/pace.h"
 
 namespace shardplan::per_part {

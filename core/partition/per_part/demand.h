@@ -1,6 +1,7 @@
 // The devices that work needs in order to keep a pace, however it is split into parts.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "core/cost/workload.h"
@@ -20,10 +21,12 @@ class Demand {
   // The workload must outlive it.
   Demand(const Workload& workload, const Stock& stock, double total_work, double pace);
 
+  // At least. Over the stock's total if no number of its devices keeps the pace.
   double SpeedFor(double work) const;
   // What the parts after a cut may take, with at least so much work on each side of it.
   Range SpeedAfter(double work_before, double work_after) const;
 
+  // Of one call.
   int64_t steps() const { return std::ssize(capacities_); }
 
  private:

@@ -48,8 +48,10 @@ class Sweeper {
     Settle(full);
     for (const CutId start : IndexRange<CutId>(full.value()).reversed()) {
       budget_.Spend(8 + demand_.steps());
+      if (budget_.exhausted()) return {};
       const double outer_work = cuts_.totals().common(cuts_[start].outer.row).work;
-      const auto [least, most] = demand_.SpeedAfter(cuts_.work(start), cuts_.work(full) - outer_work);
+      const auto [least, most] =
+          demand_.SpeedAfter(cuts_.work(start), cuts_.work(full) - outer_work);
       speed_needed_ = least;
       speed_allowed_ = most;
       if (speed_needed_ > speed_allowed_) continue;
@@ -122,7 +124,9 @@ class Sweeper {
       const Way& after = ways_[rest];
       budget_.Spend(3);
       if (after.taken.speed + part_speed_ > speed_allowed_ ||
- after.extra_seconds > extra_allowed_ || !MayPrecede(after)) { continue; }
+          after.extra_seconds > extra_allowed_ || !MayPrecede(after)) {
+        continue;
+      }
       if (!pinned) {
         for (size_t index = offer_starts_[rest]; index < offer_starts_[rest + 1]; ++index) {
           TryOffer(rest, offers_[index]);

@@ -1,6 +1,8 @@
 // The search with uneven replicas against every plan that a request allows.
 #include <algorithm>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -47,7 +49,15 @@ class Enumerated {
         replay_(problem_.graph, problem_.workload),
         devices_(problem_.cluster.AvailableDevices()),
         part_of_(problem_.graph.nodes.size()) {
-    for (int parts = 1; parts <= std::ssize(devices_); ++parts) Assign(NodeId(0), parts);
+    for (const DeviceId device : problem_.cluster.devices.ids()) {
+      const Device& own = problem_.cluster.devices[device];
+      const bool is_pinned = std::ranges::any_of(problem_.fixed_parts, [&](const FixedPart& part) {
+        return std::ranges::count(part.devices, device) > 0;
+      });
+      likes_.Add({own.host, own.type, is_pinned ? device : DeviceId()});
+    }
+    const int most = std::min<int>(part_of_.size(), std::ssize(devices_));
+    for (int parts = 1; parts <= most; ++parts) Assign(NodeId(0), parts);
   }
 
   const v1::PartitionRequest& request() const { return request_; }
@@ -58,6 +68,9 @@ class Enumerated {
   bool needs_uneven() const { return uneven_optimum_ < even_optimum_ * (1 - kRounding); }
 
  private:
+  // Devices with the same can swap places in any plan.
+  using Likeness = std::tuple<HostId, DeviceTypeId, DeviceId>;
+
   static Problem Read(const v1::PartitionRequest& request) {
     std::vector<std::string> assumptions;
     absl::StatusOr<Problem> problem = ReadProblem(request, request.graph(), assumptions);
@@ -94,8 +107,9 @@ class Enumerated {
       return;
     }
     if (!placement[part].empty()) Place(split, placement, PartId(part.value() + 1));
+    std::optional<Likeness> tried;
     for (DeviceId& device : devices_) {
-      if (!device.valid()) continue;
+      if (!device.valid() || std::exchange(tried, likes_[device]) == likes_[device]) continue;
       placement[part].push_back(std::exchange(device, DeviceId()));
       Place(split, placement, part);
       device = placement[part].back();
@@ -108,6 +122,7 @@ class Enumerated {
   MemoryReplay replay_;
   std::vector<DeviceId> devices_;  // Invalid while in use.
   Table<NodeId, PartId> part_of_;
+  Table<DeviceId, Likeness> likes_;
   double even_optimum_ = kInfinity;
   double uneven_optimum_ = kInfinity;
 };
@@ -162,6 +177,16 @@ TEST(PerPartExhaustiveTest, LikeDevicesOnOneHostAreProvenOptimal) {
     EXPECT_EQ(counts.optimal, counts.feasible);
     EXPECT_EQ(counts.proven, counts.feasible);
     EXPECT_EQ(counts.unproven_refusals, 0);
+  }
+}
+
+// With so many, replicas and their micro-batches round in many ways.
+TEST(PerPartExhaustiveTest, ManyLikeDevicesAreProvenOptimal) {
+  for (const bool training : {false, true}) {
+    const Counts counts = CheckSoundness(
+        {.training = training, .replicas = true, .max_nodes = 4, .max_devices = 11}, true, 100);
+    EXPECT_EQ(counts.optimal, counts.feasible);
+    EXPECT_EQ(counts.proven, counts.feasible);
   }
 }
 

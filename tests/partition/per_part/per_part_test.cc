@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 #include <string>
 #include <thread>
@@ -6,6 +7,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/partition/plans.h"
+#include "tests/partition/random_requests.h"
 #include "tests/testing/graphs.h"
 #include "tests/testing/random.h"
 #include "tests/testing/refusals.h"
@@ -75,6 +77,29 @@ TEST(PerPartTest, FixedPartsMayListUnlikeNumbersOfDevices) {
 
   *request.mutable_fixed_parts() = response.parts();
   EXPECT_EQ(MustPartition(request).provenance().fingerprint(), response.provenance().fingerprint());
+}
+
+TEST(PerPartTest, APlanSentBackScoresTheSame) {
+  int uneven = 0;
+  for (int seed = 0; seed < 600; ++seed) {
+    SCOPED_TRACE(seed);
+    v1::PartitionRequest request = PerPart(RandomRequest({.training = seed % 2 == 0,
+                                                          .several_hosts = seed % 3 == 0,
+                                                          .replicas = true,
+                                                          .max_nodes = 8,
+                                                          .max_devices = 7},
+                                                         seed));
+    const auto response = Partition(request);
+    if (!response.ok()) continue;
+    const std::vector<int> replicas = Replicas(*response);
+    if (std::ranges::min(replicas) < std::ranges::max(replicas)) ++uneven;
+    *request.mutable_fixed_parts() = response->parts();
+    const v1::PartitionResponse again = MustPartition(request);
+    EXPECT_EQ(again.provenance().fingerprint(), response->provenance().fingerprint());
+    EXPECT_EQ(again.objective(), response->objective());
+    EXPECT_EQ(again.lower_bound(), response->objective());
+  }
+  EXPECT_GT(uneven, 50);
 }
 
 TEST(PerPartTest, AModelThatCannotFitIsRefused) {
