@@ -23,6 +23,8 @@
 ABSL_FLAG(std::string, pipedream_profiles, "", "A folder of PipeDream's profiles (*.graph.txt).");
 ABSL_FLAG(std::vector<std::string>, pipedream_optimizer, {},
           "The command that runs optimizer_graph_hierarchical.py, with commas between its words.");
+ABSL_FLAG(int, pipedream_micro_batches, 4,
+          "In a step, for each device. PipeDream never drains its pipeline, which hundreds mimic.");
 ABSL_FLAG(std::string, piper_files, "", "A folder of Piper's inputs (*.json).");
 
 namespace shardplan {
@@ -76,28 +78,21 @@ std::vector<v1::Part> RunPipeDream(const std::string& profile, int devices) {
   return parts;
 }
 
-// With the optimiser's defaults: links of 1 GB/s, and no limit on memory. `peer_4` and `peer_256`
-// are its plan's step over ours, with so many micro-batches for each device.
+// With the optimiser's defaults: links of 1 GB/s, and no limit on memory. `peer` is its plan's step
+// over ours.
 void ComparePipeDream(benchmark::State& state, const std::string& profile, int devices) {
-  const auto request_with = [&](int micro_batches_each) {
-    return PerPart(TrainingRequest(ReadPipeDreamFile(profile).graph,
-                                   OneHost(devices, int64_t{1} << 50, 1e9),
-                                   micro_batches_each * devices));
-  };
-  TimePerPart(state, request_with(4));
+  v1::PartitionRequest request = PerPart(
+      TrainingRequest(ReadPipeDreamFile(profile).graph, OneHost(devices, int64_t{1} << 50, 1e9),
+                      absl::GetFlag(FLAGS_pipedream_micro_batches) * devices));
+  TimePerPart(state, request);
   if (absl::GetFlag(FLAGS_pipedream_optimizer).empty()) return;
   const double before = ChildrensCpuSeconds();
   const std::vector<v1::Part> parts = RunPipeDream(profile, devices);
   state.counters["peer_cpu_s"] = ChildrensCpuSeconds() - before;
-  for (const int each : {4, 256}) {
-    v1::PartitionRequest request = request_with(each);
-    const auto own = Partition(request);
-    request.mutable_fixed_parts()->Assign(parts.begin(), parts.end());
-    const auto peer = Partition(request);
-    CHECK_OK(own.status());
-    if (!peer.ok()) return state.SkipWithError(peer.status().ToString());
-    state.counters[absl::StrCat("peer_", each)] = peer->objective() / own->objective();
-  }
+  request.mutable_fixed_parts()->Assign(parts.begin(), parts.end());
+  const auto peer = Partition(request);
+  if (!peer.ok()) return state.SkipWithError(peer.status().ToString());
+  state.counters["peer"] = peer->objective() / state.counters["objective"];
 }
 
 void RegisterPipeDream(const std::string& folder) {
@@ -109,7 +104,7 @@ void RegisterPipeDream(const std::string& folder) {
       benchmark::RegisterBenchmark(
           absl::StrCat("PerPart/pipedream/", path.stem().stem().string(), "/devices:", devices),
           ComparePipeDream, path.string(), devices)
-          ->Iterations(5);
+          ->Iterations(3);
     }
   }
 }
@@ -168,11 +163,11 @@ const AfterFlags kRegistration([] {
   }
   if (absl::GetFlag(FLAGS_piper_files).empty()) return;
   for (const int devices : {8, 32, 128, 512}) RegisterPiper("bert32a100", devices, 8);
-  RegisterPiper("bert32a100", 64, 2);
+  for (const char* name : {"bert32a100", "gnmt", "resnet"}) RegisterPiper(name, 10, 74.5);
   RegisterPiper("gnmt", 4, 1.2);
-  RegisterPiper("gnmt", 10, 74.5);
-  RegisterPiper("resnet", 8, 4);
-  RegisterPiper("resnet", 32, 2);
+  // Piper fits these in 2 to 4 GiB: it shards operators, and counts no tensor that a part receives.
+  RegisterPiper("bert32a100", 64, 3);
+  for (const int devices : {8, 32}) RegisterPiper("resnet", devices, 6);
 });
 
 }  // namespace

@@ -4,7 +4,8 @@
 
 namespace shardplan::fusion {
 
-Clusters::Clusters(const Netlist& netlist) : netlist_(netlist), order_(netlist.units.size()) {
+Clusters::Clusters(const Netlist& netlist, const Cancellation& cancellation)
+    : netlist_(netlist), order_(netlist.units.size()) {
   const Units& units = netlist.units;
   leaders_.Reserve(units.size());
   clusters_.Reserve(units.size());
@@ -17,6 +18,7 @@ Clusters::Clusters(const Netlist& netlist) : netlist_(netlist), order_(netlist.u
     return last;
   };
   for (const UnitId unit : units.ids()) {
+    if (cancellation.cancelled()) return;
     leaders_.Add(unit);
     clusters_.Add({.bulk = netlist.bulks[unit],
                    .last_edges = {ring(units.successors[unit]), ring(units.predecessors[unit])}});

@@ -16,8 +16,8 @@ namespace shardplan::fusion {
 
 class Clusters {
  public:
-  // One for each unit. The netlist must outlive them.
-  explicit Clusters(const Netlist& netlist);
+  // One for each unit. The netlist must outlive them. Unusable once cancelled.
+  Clusters(const Netlist& netlist, const Cancellation& cancellation);
 
   // Joins the clusters of two units, and all that lie on a path between them. Does nothing if the
   // netlist does not allow the result, or if it would take too long to find out.

@@ -18,10 +18,12 @@ struct Subtree {
   int32_t size = 1;
 };
 
-Table<UnitId, Subtree> DeepestPaths(const Netlist& netlist, const Labels& depths) {
+Table<UnitId, Subtree> DeepestPaths(const Netlist& netlist, const Labels& depths,
+                                    const Cancellation& cancellation) {
   Table<UnitId, UnitId> parents(depths.size());
   Table<UnitId, Subtree> subtrees(depths.size());
   for (const UnitId unit : depths.ids().reversed()) {
+    if (cancellation.cancelled()) return subtrees;
     for (const UnitId before : netlist.units.predecessors[unit]) {
       if (depths[before].value() + netlist.bulks[before].barriers == depths[unit].value()) {
         parents[unit] = std::max(parents[unit], before);
@@ -41,10 +43,10 @@ Table<UnitId, Subtree> DeepestPaths(const Netlist& netlist, const Labels& depths
 
 class BarrierPaths {
  public:
-  explicit BarrierPaths(const Netlist& netlist)
+  BarrierPaths(const Netlist& netlist, const Cancellation& cancellation)
       : netlist_(netlist),
-        depths_(BarriersBefore(netlist)),
-        subtrees_(DeepestPaths(netlist, depths_)),
+        depths_(BarriersBefore(netlist, cancellation)),
+        subtrees_(DeepestPaths(netlist, depths_, cancellation)),
         visits_(netlist.units.size()) {}
 
   // True only if a path through a barrier leads from one to the other. It may miss a long one.
@@ -98,7 +100,7 @@ class BarrierPaths {
 Table<NetId, int32_t> LeastCuts(const Netlist& netlist, const Labels& clusters,
                                 const Cancellation& cancellation) {
   constexpr size_t kPinsBack = 3;
-  BarrierPaths paths(netlist);
+  BarrierPaths paths(netlist, cancellation);
   Table<NetId, int32_t> cuts(netlist.pins.size());
   std::vector<int32_t> chains;  // For each pin, the most before it that are separate in a row.
   for (const NetId net : cuts.ids()) {
@@ -128,7 +130,7 @@ Table<NetId, int32_t> LeastCuts(const Netlist& netlist, const Labels& clusters,
 
 // The nets of some weight or more connect the units into sets. A set that needs k clusters takes
 // k - 1 cuts of those nets, and the bound sums that over every weight.
-double LeastBytesBySize(const Netlist& netlist) {
+double LeastBytesBySize(const Netlist& netlist, const Cancellation& cancellation) {
   Labels leaders(netlist.units.size());
   for (const UnitId unit : leaders.ids()) leaders[unit] = unit;
   const auto leader = [&](UnitId unit) {
@@ -138,6 +140,7 @@ double LeastBytesBySize(const Netlist& netlist) {
   Table<UnitId, Bulk> bulks = netlist.bulks;
   double total = netlist.barrier_bytes;
   for (const NetId net : netlist.pins.ids()) {
+    if (cancellation.cancelled()) break;
     const UnitId first = leader(netlist.pins[net][0]);
     for (const UnitId pin : netlist.pins[net]) {
       const UnitId other = leader(pin);

@@ -15,6 +15,6 @@ Table<NetId, int32_t> LeastCuts(const Netlist& netlist, const Labels& clusters,
                                 const Cancellation& cancellation);
 
 // The bytes that every plan cuts, because nets connect more nodes than `max_nodes`.
-double LeastBytesBySize(const Netlist& netlist);
+double LeastBytesBySize(const Netlist& netlist, const Cancellation& cancellation);
 
 }  // namespace shardplan::fusion

@@ -30,11 +30,11 @@ class Search {
     if (cancellation_.cancelled()) return;
     least_cuts_ = LeastCuts(netlist_, best_, cancellation_);
     bound_ = netlist_.CutBytes(least_cuts_);
-    if (!Solved()) bound_ = std::max(bound_, LeastBytesBySize(netlist_));
+    if (!Solved()) bound_ = std::max(bound_, LeastBytesBySize(netlist_, cancellation_));
     if (!Solved() && netlist_.max_nodes < kUnlimited) TryPieces();
     for (const auto count : {BarriersAfter, BarriersBefore}) {
       if (Solved()) return;
-      const Labels hint = count(netlist_);
+      const Labels hint = count(netlist_, cancellation_);
       Try(&hint);
     }
     if (!Solved()) Use(SolveRegions(netlist_, least_cuts_, best_, cancellation_));
@@ -70,13 +70,13 @@ class Search {
 
   // Merges along `first`, then within the hint, then anywhere. Returns the steps taken.
   int64_t Try(const Labels* hint, NetId first = {}) {
-    Clusters clusters(netlist_);
+    Clusters clusters(netlist_, cancellation_);
     if (first.valid()) MergeAlong(first, clusters);
     if (hint != nullptr) MergeWithin(*hint, clusters);
     for (const NetId net : netlist_.pins.ids()) MergeAlong(net, clusters);
     if (cancellation_.cancelled()) return 0;
     Labels plan = clusters.Numbered();
-    Table<NetId, int32_t> cuts = netlist_.Cuts(plan);
+    Table<NetId, int32_t> cuts = netlist_.Cuts(plan, cancellation_);
     if (const double bytes = netlist_.CutBytes(cuts); bytes < best_bytes_) {
       best_bytes_ = bytes;
       best_ = std::move(plan);

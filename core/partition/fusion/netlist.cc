@@ -36,9 +36,10 @@ Table<UnitId, Bulk> WeighUnits(const Problem& problem, const Table<NodeId, bool>
 }
 
 Labels CountBarriers(const Netlist& netlist, const Lists<UnitId, UnitId>& neighbours,
-                     IndexRange<UnitId> order) {
+                     IndexRange<UnitId> order, const Cancellation& cancellation) {
   Labels counts(netlist.units.size(), UnitId(0));
   for (const UnitId unit : order) {
+    if (cancellation.cancelled()) break;
     for (const UnitId other : neighbours[unit]) {
       counts[unit] =
           std::max(counts[unit], UnitId(counts[other].value() + netlist.bulks[other].barriers));
@@ -49,10 +50,12 @@ Labels CountBarriers(const Netlist& netlist, const Lists<UnitId, UnitId>& neighb
 
 }  // namespace
 
-Table<NetId, int32_t> Netlist::Cuts(const Labels& clusters) const {
+Table<NetId, int32_t> Netlist::Cuts(const Labels& clusters,
+                                    const Cancellation& cancellation) const {
   Table<NetId, int32_t> cuts(pins.size(), -1);
   Table<UnitId, NetId> last_nets(units.size());
   for (const NetId net : pins.ids()) {
+    if (cancellation.cancelled()) break;
     for (const UnitId pin : pins[net]) {
       if (std::exchange(last_nets[clusters[pin]], net) != net) ++cuts[net];
     }
@@ -108,12 +111,13 @@ absl::StatusOr<Netlist> ListNets(const Problem& problem, const v1::Fusion& goal,
   return netlist;
 }
 
-Labels BarriersBefore(const Netlist& netlist) {
-  return CountBarriers(netlist, netlist.units.predecessors, netlist.units.ids());
+Labels BarriersBefore(const Netlist& netlist, const Cancellation& cancellation) {
+  return CountBarriers(netlist, netlist.units.predecessors, netlist.units.ids(), cancellation);
 }
 
-Labels BarriersAfter(const Netlist& netlist) {
-  return CountBarriers(netlist, netlist.units.successors, netlist.units.ids().reversed());
+Labels BarriersAfter(const Netlist& netlist, const Cancellation& cancellation) {
+  return CountBarriers(netlist, netlist.units.successors, netlist.units.ids().reversed(),
+                       cancellation);
 }
 
 }  // namespace shardplan::fusion

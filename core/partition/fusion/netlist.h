@@ -1,6 +1,9 @@
 // The fusion problem as a hypergraph. A unit that cannot fuse is a barrier. A net is an activation
 // with the fusable units that write or read it, its pins; it costs its bytes once for each cluster
 // that it touches beyond the first.
+//
+// Whatever takes a cancellation stops early once it is cancelled, and its result then means
+// nothing.
 #pragma once
 
 #include <algorithm>
@@ -56,7 +59,7 @@ struct Netlist {
     return units.size() + units.predecessors.item_count() + pins.item_count();
   }
   // For each net, the clusters that it touches beyond the first.
-  Table<NetId, int32_t> Cuts(const Labels& clusters) const;
+  Table<NetId, int32_t> Cuts(const Labels& clusters, const Cancellation& cancellation) const;
   double CutBytes(const Table<NetId, int32_t>& cuts) const;
 };
 
@@ -67,8 +70,8 @@ absl::StatusOr<Netlist> ListNets(const Problem& problem, const v1::Fusion& goal,
 
 // The most barriers on a path that ends at each unit, or that starts there. Fusable units with the
 // same count can all be one cluster.
-Labels BarriersBefore(const Netlist& netlist);
-Labels BarriersAfter(const Netlist& netlist);
+Labels BarriersBefore(const Netlist& netlist, const Cancellation& cancellation);
+Labels BarriersAfter(const Netlist& netlist, const Cancellation& cancellation);
 
 // Shares out steps among many small searches, so that a few may be long and their sum is linear.
 class Allowance {

@@ -90,7 +90,7 @@ class RegionGrower {
 RegionFindings SolveRegions(const Netlist& netlist, const Table<NetId, int32_t>& least_cuts,
                             const Labels& plan, const Cancellation& cancellation) {
   RegionFindings findings = {.hint = ByFirstUnit(plan)};
-  const Table<NetId, int32_t> cuts = netlist.Cuts(plan);
+  const Table<NetId, int32_t> cuts = netlist.Cuts(plan, cancellation);
   Budget budget(kBaseSteps + kStepsForEachUnit * plan.size(), cancellation);
   RegionGrower grower(netlist, plan);
   for (const NetId net : cuts.ids()) {
