@@ -47,7 +47,7 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
                         ReadProblem(request, graph, assumptions, cancellation));
   MemoryReplay replay(problem.graph, problem.workload);
   ABSL_ASSIGN_OR_RETURN(const Solution solution,
-                        request.has_fusion() ? Fuse(problem, request.fusion(), replay, cancellation)
+                        request.has_fusion() ? Fuse(problem, request.fusion(), replay, assumptions, cancellation)
                                              : Solve(problem, replay, cancellation));
   ABSL_ASSIGN_OR_RETURN(v1::PartitionResponse response,
                         DescribeSolution(request, problem, solution, assumptions, cancellation));

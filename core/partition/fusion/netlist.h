@@ -1,10 +1,15 @@
 // The fusion problem as a hypergraph. A unit that cannot fuse is a barrier. A net is an activation
 // with the fusable units that write or read it, its pins; it costs its bytes once for each cluster
 // that it touches beyond the first.
+//
+// Whatever takes a cancellation stops early once it is cancelled, and its result then means
+// nothing.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/base/cancellation.h"
@@ -24,11 +29,14 @@ struct Bulk {
   int32_t nodes = 0;
   int32_t fixed_parts = 0;
   int32_t barriers = 0;
+  int32_t kinds = 0;  // Stands for its nodes' `device_kinds`; 0 if none has any.
 
   void operator+=(const Bulk& other) {
     nodes += other.nodes;
     fixed_parts += other.fixed_parts;
     barriers += other.barriers;
+    if (kinds == 0) kinds = other.kinds;
+    if (other.kinds != 0 && other.kinds != kinds) barriers = 1;
   }
 };
 
@@ -51,18 +59,19 @@ struct Netlist {
     return units.size() + units.predecessors.item_count() + pins.item_count();
   }
   // For each net, the clusters that it touches beyond the first.
-  Table<NetId, int32_t> Cuts(const Labels& clusters) const;
+  Table<NetId, int32_t> Cuts(const Labels& clusters, const Cancellation& cancellation) const;
   double CutBytes(const Table<NetId, int32_t>& cuts) const;
 };
 
 // The problem must outlive the netlist.
 absl::StatusOr<Netlist> ListNets(const Problem& problem, const v1::Fusion& goal,
+                                 std::vector<std::string>& assumptions,
                                  const Cancellation& cancellation);
 
 // The most barriers on a path that ends at each unit, or that starts there. Fusable units with the
 // same count can all be one cluster.
-Labels BarriersBefore(const Netlist& netlist);
-Labels BarriersAfter(const Netlist& netlist);
+Labels BarriersBefore(const Netlist& netlist, const Cancellation& cancellation);
+Labels BarriersAfter(const Netlist& netlist, const Cancellation& cancellation);
 
 // Shares out steps among many small searches, so that a few may be long and their sum is linear.
 class Allowance {
