@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "core/redistribute/exchange/blocks.h"
 
 namespace shardplan::redistribute {
@@ -12,23 +13,22 @@ bool HasLostDevice(const Mesh& mesh, const Network& network) {
          std::ranges::any_of(mesh.ranks, [&](Rank rank) { return network.members[rank].lost; });
 }
 
-std::optional<Loss> FindLoss(const Placement& placement, const Network& network,
-                             const Cancellation& cancellation) {
+absl::StatusOr<std::optional<Loss>> FindLoss(const Placement& placement, const Network& network,
+                                             const Cancellation& cancellation) {
   const AxisSet partial = SetOf(placement.layout.terms) | placement.layout.pending;
   Tiling tiling = TilingOf(placement.shape, placement.layout, placement.mesh);
   tiling.push_back(CutOfTerms(ListOf(partial), placement.mesh));
-  const std::optional<Blocks> blocks =
-      BlocksOf(tiling, placement.mesh.ranks, cancellation, &network);
-  if (!blocks) return std::nullopt;
+  ABSL_ASSIGN_OR_RETURN(const Blocks blocks,
+                        BlocksOf(tiling, placement.mesh.ranks, cancellation, &network));
   std::optional<Loss> loss;
   int last_region = -1;
-  for (const BlockId block : blocks->holders.ids()) {
+  for (const BlockId block : blocks.holders.ids()) {
     const int region = block.value() / placement.mesh.SizeOf(partial);
-    if (!blocks->holders[block].empty() || std::exchange(last_region, region) == region) continue;
+    if (!blocks.holders[block].empty() || std::exchange(last_region, region) == region) continue;
     if (loss) {
       ++loss->other_regions;
     } else {
-      loss = {.region = blocks->BoxOf(block), .of_term = partial != 0};
+      loss = {.region = blocks.BoxOf(block), .of_term = partial != 0};
       loss->region.pop_back();
     }
   }

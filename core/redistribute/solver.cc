@@ -137,8 +137,8 @@ class Solver {
         continue;
       const Placement source = Place(move.source, problem_.source_mesh);
       if (!HasLostDevice(source.mesh, network_)) continue;
-      const std::optional<Loss> loss = FindLoss(source, network_, cancellation_);
-      if (cancellation_.cancelled()) return absl::CancelledError();
+      ABSL_ASSIGN_OR_RETURN(const std::optional<Loss> loss,
+                            FindLoss(source, network_, cancellation_));
       if (!loss) {
         // A term may survive only in pieces of other shards, which no collective can add.
         lost_term_[i] = problem_.checkpoint_is_same_step && source.layout.pending != 0 &&
@@ -305,13 +305,9 @@ class Solver {
     if (pieces > room) return About(move).TooManyPieces();
     held.push_back(CutOfTerms(source.layout.terms, source.mesh));
     needed.push_back(CutOfTerms(target.layout.terms, target.mesh));
-    if (cancellation_.cancelled()) return absl::CancelledError();
-    std::optional<Blocks> from = BlocksOf(held, source.mesh.ranks, cancellation_, &network_);
-    if (cancellation_.cancelled()) return absl::CancelledError();
-    std::optional<Blocks> to = BlocksOf(needed, target.mesh.ranks, cancellation_);
-    if (cancellation_.cancelled()) return absl::CancelledError();
-    const Overlay overlay(*std::move(from), *std::move(to));
-    if (cancellation_.cancelled()) return absl::CancelledError();
+    ABSL_ASSIGN_OR_RETURN(Blocks from, BlocksOf(held, source.mesh.ranks, cancellation_, &network_));
+    ABSL_ASSIGN_OR_RETURN(Blocks to, BlocksOf(needed, target.mesh.ranks, cancellation_));
+    const Overlay overlay(std::move(from), std::move(to));
     double& work = rival ? rival_work_ : work_;
     if (rival) work += pieces;
     const double allowed = rival ? room : kMaxWork - work;

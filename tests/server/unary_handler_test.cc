@@ -19,6 +19,7 @@
 #include "gtest/gtest.h"
 #include "shardplan/v1/planner.grpc.pb.h"
 #include "tests/processes/waiting.h"
+#include "tests/testing/text_proto.h"
 
 namespace shardplan::server {
 namespace {
@@ -247,6 +248,22 @@ TEST(GapTest, IsAShareOfTheObjectiveAndZeroForAFreePlan) {
   EXPECT_EQ(Gap(8, 6), 0.25);
   EXPECT_EQ(Gap(8, 0), 1);
   EXPECT_EQ(Gap(0, 0), 0);
+}
+
+TEST(GapTest, AFitOnDevicesThatMayBeTooManyIsNotCountedAsOptimal) {
+  auto plan = FromText<v1::PartitionResponse>(R"pb(
+    parts { devices: 0 devices: 2 }
+    parts { devices: 1 devices: 3 }
+    parts { devices: 0 devices: 2 }
+    objective: 8
+    lower_bound: 8
+    devices_lower_bound: 1
+  )pb");
+  EXPECT_EQ(GapOf(plan), 0.5);
+  plan.set_devices_lower_bound(2);
+  EXPECT_EQ(GapOf(plan), 0);
+  plan.set_lower_bound(6);
+  EXPECT_EQ(GapOf(plan), 0.25);
 }
 
 TEST_F(UnaryHandlerTest, AnExceptionFailsOnlyItsOwnCall) {

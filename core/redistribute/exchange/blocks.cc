@@ -48,14 +48,14 @@ Box Blocks::BoxOf(BlockId block) const {
   return box;
 }
 
-std::optional<Blocks> BlocksOf(const Tiling& tiling, const std::vector<Rank>& ranks,
-                               const Cancellation& cancellation, const Network* survivors_of) {
+absl::StatusOr<Blocks> BlocksOf(const Tiling& tiling, const std::vector<Rank>& ranks,
+                                const Cancellation& cancellation, const Network* survivors_of) {
   Blocks blocks;
   std::vector<std::vector<int32_t>> numbers;
   size_t block_count = 1;
   for (const Cut& cut : tiling) {
     numbers.push_back(NumberSpans(cut.all_spans(), cancellation, blocks.spans.emplace_back()));
-    if (cancellation.cancelled()) return std::nullopt;
+    if (cancellation.cancelled()) return absl::CancelledError();
     block_count *= blocks.spans.back().size();
   }
   std::vector<int32_t> holders;  // Positions, each once for every block that it holds.
@@ -77,7 +77,7 @@ std::optional<Blocks> BlocksOf(const Tiling& tiling, const std::vector<Rank>& ra
     holders.reserve(outer.size() * tiling[dim].SpansOf(0).size());
     held.reserve(holders.capacity());
     for (size_t i = 0; i < outer.size(); ++i) {
-      if (cancellation.cancelled()) return std::nullopt;
+      if (cancellation.cancelled()) return absl::CancelledError();
       for (const Span& span : tiling[dim].SpansAt(outer_holders[i])) {
         holders.push_back(outer_holders[i]);
         held.push_back(outer[i] * count + numbers[dim][&span - tiling[dim].all_spans().data()]);

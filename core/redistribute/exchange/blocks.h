@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "core/base/cancellation.h"
 #include "core/base/index.h"
 #include "core/redistribute/problem.h"
@@ -22,11 +22,11 @@ struct Blocks {
   Box BoxOf(BlockId block) const;
 };
 
-// `ranks` has the device at each position. With `survivors_of`, lost devices hold nothing. Null
-// if cancelled.
-std::optional<Blocks> BlocksOf(const Tiling& tiling, const std::vector<Rank>& ranks,
-                               const Cancellation& cancellation,
-                               const Network* survivors_of = nullptr);
+// `ranks` has the device at each position. With `survivors_of`, lost devices hold nothing. Fails
+// only if cancelled.
+absl::StatusOr<Blocks> BlocksOf(const Tiling& tiling, const std::vector<Rank>& ranks,
+                                const Cancellation& cancellation,
+                                const Network* survivors_of = nullptr);
 
 // At least the pairs of a block and a holder.
 double HoldingCount(const Tiling& tiling, size_t positions);

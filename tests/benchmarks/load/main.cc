@@ -1,5 +1,5 @@
-// shardplan-load [rate|overload|soak|cancel...]: loads servers of its own on loopback, and prints
-// each figure beside its target. Exits 1 if any is missed.
+// shardplan-load [rate|overload|soak|cancel|cancel-million...]: loads servers of its own on
+// loopback, and prints each figure beside its target. Exits 1 if any is missed.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -224,11 +224,11 @@ double CpuSecondsAfterCancelling(const Workload& workload, double into, ServerPr
   }
 }
 
-void Cancel() {
+void Cancel(int nodes) {
   constexpr int kPoints = 8;
   absl::PrintF("CPU ms spent after a cancellation: the worst of %d moments in a call\n", kPoints);
   ServerProcess server;
-  for (const Workload& workload : Huge()) {
+  for (const Workload& workload : Huge(nodes)) {
     const double whole = CpuSecondsOf(workload, server);
     double worst = 0;
     for (int point = 0; point < kPoints; ++point) {
@@ -244,14 +244,16 @@ void Cancel() {
 
 int main(int argc, char** argv) {
   namespace load = shardplan::load;
-  const std::map<std::string, void (*)()> parts = {{"rate", load::Rate},
-                                                   {"overload", load::Overload},
-                                                   {"soak", load::Soak},
-                                                   {"cancel", load::Cancel}};
+  const std::map<std::string, void (*)()> parts = {
+      {"rate", load::Rate},
+      {"overload", load::Overload},
+      {"soak", load::Soak},
+      {"cancel", [] { load::Cancel(100'000); }},
+      {"cancel-million", [] { load::Cancel(1'000'000); }}};
   std::vector<std::string> chosen(argv + 1, argv + argc);
   if (chosen.empty()) chosen = {"rate", "overload", "soak"};
   if (!std::ranges::all_of(chosen, [&](const std::string& name) { return parts.contains(name); })) {
-    std::fputs("Usage: shardplan-load [rate|overload|soak|cancel...]\n", stderr);
+    std::fputs("Usage: shardplan-load [rate|overload|soak|cancel|cancel-million...]\n", stderr);
     return 2;
   }
   for (const std::string& name : chosen) parts.at(name)();

@@ -1,5 +1,6 @@
 #include "tests/benchmarks/load/workloads.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "shardplan/v1/autotune.pb.h"
+#include "tests/testing/fusion_graphs.h"
 #include "tests/testing/graphs.h"
 #include "tests/testing/moves.h"
 #include "tests/testing/text_proto.h"
@@ -37,9 +39,41 @@ Request OnHosts(int devices, std::string_view text) {
 
 v1::Inventory FastHost(int devices) { return OneHost(devices, int64_t{1} << 50, 1e11); }
 
-Workload Branchy(int nodes) {
-  return Of(absl::StrCat("Partition, ", nodes, " nodes"),
-            InferenceRequest(BranchyGraph(nodes, 3, 1), FastHost(16)));
+// A goal's name, and the fields that ask for it.
+using Goal = std::pair<std::string_view, std::string_view>;
+
+constexpr Goal kPipeline = {"throughput", "inference {} throughput { replication: NONE }"};
+constexpr Goal kLatency = {"latency", "inference {} latency {}"};
+constexpr Goal kGoals[] = {
+    kPipeline,
+    {"training", "training {}"},
+    {"PER_PART", "inference {} throughput { replication: PER_PART }"},
+    {"shared devices", "inference {} throughput { max_parts_per_device: 4 }"},
+    {"interleaved", "training {} throughput { max_parts_per_device: 4 }"},
+    {"fit", "inference {} fit {}"},
+    kLatency};
+
+// Its weights need half of the devices.
+Workload Branchy(int nodes, const Goal& goal) {
+  constexpr int kDevices = 16;
+  constexpr int64_t kWeightBytes = 1 << 30;
+  auto request = FromText<v1::PartitionRequest>(goal.second);
+  v1::Graph& graph = *request.mutable_graph() = BranchyGraph(nodes, 3, 1);
+  const int stride = std::max(1, nodes / 1000);
+  for (int node = 0; node < nodes; node += stride) {
+    AddWeight(graph, *graph.mutable_nodes(node), absl::StrCat("w", node), kWeightBytes,
+              v1::Tensor::CONSTANT);
+  }
+  *request.mutable_inventory() =
+      OneHost(kDevices, nodes / stride * kWeightBytes / (kDevices / 2), 1e11);
+  return Of(absl::StrCat("Partition, ", goal.first, ", ", nodes, " nodes"), request);
+}
+
+// A short request for much work.
+Workload Deep(const Goal& goal) {
+  auto request = OnHosts<v1::PartitionRequest>(16384, absl::StrCat(kLlama8B, goal.second));
+  request.mutable_transformer()->set_layers(1024);
+  return Of(absl::StrCat("Partition, ", goal.first, ", 1024 layers"), request);
 }
 
 Workload Tune405B() {
@@ -75,7 +109,9 @@ std::vector<Workload> Small() {
              )pb"))};
 }
 
-std::vector<Workload> Heavy() { return {Branchy(20'000), Tune405B()}; }
+std::vector<Workload> Heavy() {
+  return {Branchy(20'000, kPipeline), Branchy(100, kLatency), Tune405B()};
+}
 
 std::vector<Workload> Assorted() {
   return {Of("Llama-3-8B", OnHosts<v1::PartitionRequest>(16, kLlama8B)),
@@ -85,21 +121,26 @@ std::vector<Workload> Assorted() {
           {"malformed", "/shardplan.v1.Planner/AutoTune", "\xFF\xFF\xFF"}};
 }
 
-std::vector<Workload> Huge() {
-  auto deep = OnHosts<v1::PartitionRequest>(16384, kLlama8B);
-  deep.mutable_transformer()->set_layers(1024);
+std::vector<Workload> Huge(int nodes) {
+  std::vector<Workload> all;
+  for (const Goal& goal : kGoals) {
+    all.push_back(Deep(goal));
+    all.push_back(Branchy(nodes, goal));
+  }
+  all.push_back(Of(absl::StrCat("Partition, fusion, ", nodes, " nodes"),
+                   FusionRequest(RandomOperators(nodes, 20, 5, 1))));
+
   v1::RedistributeRequest for_one_rank = Transposition(4096);
   for_one_rank.add_for_devices(0);
+  all.push_back(Of("Redistribute, 16M transfers, one rank's", for_one_rank));
+  all.push_back(Of("Redistribute, 1M transfers, all listed", Transposition(990)));
+
   auto graph_job = FromText<v1::AutoTuneRequest>("job { global_batch_size: 64 }");
   *graph_job.mutable_inventory() = FastHost(8);
-  *graph_job.mutable_job()->mutable_graph() = BranchyGraph(20'000, 3, 1);
-  return {Of("Partition, 1024 layers on 16,384 devices", deep),
-          Branchy(100'000),
-          Branchy(1'000'000),
-          Of("Redistribute, 16M transfers, one rank's", for_one_rank),
-          Of("Redistribute, 1M transfers, all listed", Transposition(990)),
-          Tune405B(),
-          Of("AutoTune, 20000 nodes", graph_job)};
+  *graph_job.mutable_job()->mutable_graph() = BranchyGraph(nodes, 3, 1);
+  all.push_back(Tune405B());
+  all.push_back(Of(absl::StrCat("AutoTune, ", nodes, " nodes"), graph_job));
+  return all;
 }
 
 }  // namespace shardplan::load

@@ -16,11 +16,11 @@ struct Workload {
 Workload Empty();
 // One for each method.
 std::vector<Workload> Small();
-// About a tenth of a second each: a large request, and one as small as the small ones.
+// About a tenth of a second each: a large request, and two small ones.
 std::vector<Workload> Heavy();
 // Plans of a few milliseconds, and refusals.
 std::vector<Workload> Assorted();
-// Large work for each search.
-std::vector<Workload> Huge();
+// Large work for each search. Its graphs have so many nodes.
+std::vector<Workload> Huge(int nodes);
 
 }  // namespace shardplan::load
