@@ -63,13 +63,22 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
 
 absl::StatusOr<v1::RedistributeResponse> Redistribute(const v1::RedistributeRequest& request,
                                                       const Cancellation& cancellation) {
+  v1::RedistributeResponse response;
+  ABSL_RETURN_IF_ERROR(RedistributeInto(request, cancellation, response));
+  return response;
+}
+
+absl::Status RedistributeInto(const v1::RedistributeRequest& request,
+                              const Cancellation& cancellation,
+                              v1::RedistributeResponse& response) {
   std::vector<std::string> assumptions;
   ABSL_ASSIGN_OR_RETURN(const redistribute::Problem problem,
                         redistribute::ReadProblem(request, assumptions, cancellation));
   const auto name_of = [&](int index) -> std::string_view { return request.tensors(index).name(); };
   ABSL_ASSIGN_OR_RETURN(const redistribute::Solution solution,
                         redistribute::Solve(problem, name_of, assumptions, cancellation));
-  return redistribute::DescribeSolution(request, problem, solution, assumptions, cancellation);
+  return redistribute::DescribeSolution(request, problem, solution, assumptions, cancellation,
+                                        response);
 }
 
 }  // namespace shardplan

@@ -18,6 +18,10 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
 absl::StatusOr<v1::RedistributeResponse> Redistribute(const v1::RedistributeRequest& request,
                                                       const Cancellation& cancellation = {});
 
+// The same, into an empty message. One on an arena frees a million transfers at once.
+absl::Status RedistributeInto(const v1::RedistributeRequest& request,
+                              const Cancellation& cancellation, v1::RedistributeResponse& response);
+
 // Finds the fastest parallelism that fits, and sizes the input pipeline.
 absl::StatusOr<v1::AutoTuneResponse> AutoTune(const v1::AutoTuneRequest& request,
                                               const Cancellation& cancellation = {});

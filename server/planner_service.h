@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "core/planner.h"
 #include "server/backend.h"
 #include "server/unary_handler.h"
@@ -16,7 +18,7 @@ class PlannerService final
  public:
   explicit PlannerService(Backend& backend)
       : partition_(Handler("Partition", &shardplan::Partition, backend)),
-        redistribute_(Handler("Redistribute", &shardplan::Redistribute, backend)),
+        redistribute_(Handler("Redistribute", &RedistributeOnArena, backend)),
         auto_tune_(Handler("AutoTune", &shardplan::AutoTune, backend)) {}
 
   grpc::ServerUnaryReactor* Partition(grpc::CallbackServerContext* context,
@@ -38,6 +40,14 @@ class PlannerService final
   }
 
  private:
+  // Freeing a long list of transfers one by one would hold the core after a cancellation.
+  static absl::StatusOr<std::reference_wrapper<v1::RedistributeResponse>> RedistributeOnArena(
+      const v1::RedistributeRequest& request, const Cancellation& cancellation) {
+    auto& response = *google::protobuf::Arena::Create<v1::RedistributeResponse>(request.GetArena());
+    ABSL_RETURN_IF_ERROR(RedistributeInto(request, cancellation, response));
+    return std::ref(response);
+  }
+
   template <typename Request, typename Result>
   static UnaryHandler Handler(const char* method,
                               Result (*plan)(const Request&, const Cancellation&),

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -55,7 +56,8 @@ class CancellableReader final : public grpc::ProtoBufferReader {
 };
 
 // Wraps a function of core/planner.h. Decoding a large graph takes a second and may run out of
-// memory, so it belongs here with the planning, not on one of gRPC's threads.
+// memory, so it belongs here with the planning, not on one of gRPC's threads. The function
+// may also return a reference to a response on the request's arena.
 template <typename Request, typename Plan>
 WirePlanner OnTheWire(Plan plan, size_t max_response_bytes) {
   return [plan = std::move(plan), max_response_bytes](
@@ -75,7 +77,8 @@ WirePlanner OnTheWire(Plan plan, size_t max_response_bytes) {
     bytes.Clear();
     if (cancellation.cancelled()) return absl::CancelledError();
 
-    ABSL_ASSIGN_OR_RETURN(const auto response, plan(request, cancellation));
+    ABSL_ASSIGN_OR_RETURN(auto planned, plan(request, cancellation));
+    const std::unwrap_reference_t<decltype(planned)>& response = planned;
     if (cancellation.cancelled()) return absl::CancelledError();
     const size_t size = response.ByteSizeLong();
     if (size > max_response_bytes) {

@@ -170,10 +170,10 @@ class PlanWriter {
 
 }  // namespace
 
-absl::StatusOr<v1::RedistributeResponse> DescribeSolution(
-    const v1::RedistributeRequest& request, const Problem& problem, const Solution& solution,
-    const std::vector<std::string>& assumptions, const Cancellation& cancellation) {
-  v1::RedistributeResponse response;
+absl::Status DescribeSolution(const v1::RedistributeRequest& request, const Problem& problem,
+                              const Solution& solution, const std::vector<std::string>& assumptions,
+                              const Cancellation& cancellation,
+                              v1::RedistributeResponse& response) {
   Fingerprint fingerprint;
   for (size_t i = 0; i < problem.moves.size(); ++i) {
     const Move& move = problem.moves[i];
@@ -191,7 +191,7 @@ absl::StatusOr<v1::RedistributeResponse> DescribeSolution(
   provenance.set_planner_version(Version());
   provenance.set_fingerprint(fingerprint.Hex());
   provenance.mutable_assumptions()->Assign(assumptions.begin(), assumptions.end());
-  return response;
+  return absl::OkStatus();
 }
 
 }  // namespace shardplan::redistribute

@@ -11,8 +11,8 @@
 
 namespace shardplan::redistribute {
 
-absl::StatusOr<v1::RedistributeResponse> DescribeSolution(
-    const v1::RedistributeRequest& request, const Problem& problem, const Solution& solution,
-    const std::vector<std::string>& assumptions, const Cancellation& cancellation = {});
+absl::Status DescribeSolution(const v1::RedistributeRequest& request, const Problem& problem,
+                              const Solution& solution, const std::vector<std::string>& assumptions,
+                              const Cancellation& cancellation, v1::RedistributeResponse& response);
 
 }  // namespace shardplan::redistribute
