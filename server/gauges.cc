@@ -1,6 +1,7 @@
 #include "server/gauges.h"
 
 #include <dirent.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -51,6 +52,9 @@ void AddProcess(Families& families, std::time_t start) {
   Add(families, "process_resident_memory_bytes", "Resident memory.",
       resident_pages * getpagesize());
   Add(families, "process_virtual_memory_bytes", "Mapped memory.", mapped_pages * getpagesize());
+  const struct mallinfo2 heap = mallinfo2();
+  Add(families, "shardplan_heap_bytes", "Memory in use, without what the allocator keeps.",
+      heap.uordblks + heap.hblkhd);
   Add(families, "process_threads", "Threads.", CountEntries("/proc/self/task"));
   Add(families, "process_open_fds", "Open file descriptors.", CountEntries("/proc/self/fd"));
   Add(families, "process_max_fds", "The limit on file descriptors.", files.rlim_cur);

@@ -15,7 +15,7 @@ started=()
 clean_up() {
   if ((${#started[@]})); then
     kill -KILL "${started[@]}" || true
-    wait || true
+    wait "${started[@]}" || true
   fi 2>/dev/null
   rm -rf "$scratch"
 }

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -30,7 +31,7 @@ constexpr int kInFlight = 32;
 bool missed_any = false;
 
 void Report(std::string_view name, double value, std::string_view target = "", bool met = true) {
-  absl::PrintF("  %-58s %9.5g  %s%s\n", name, value, target, met ? "" : "  MISSED");
+  absl::PrintF("  %-58s %9.6g  %s%s\n", name, value, target, met ? "" : "  MISSED");
   std::fflush(stdout);
   missed_any |= !met;
 }
@@ -193,13 +194,20 @@ void Soak() {
     }
     caller.WaitForFewerThan(1);
     WaitUntil([&] { return server.Metric("shardplan_running_calls") == 0; });
-    return ResidentMebibytes(server);
+    return std::pair(ResidentMebibytes(server), server.Metric("shardplan_heap_bytes") / (1 << 20));
   };
-  const double before = run(kCalls / 5);
-  const double after = run(kCalls);
+  // Each thread's arena keeps what its largest call took. That is no growth, but could hide some.
+  for (int left = 16 * static_cast<int>(server.Metric("shardplan_cores")); left > 0; --left) {
+    caller.WaitForFewerThan(kInFlight / 2);
+    caller.Start(heavy[0], MustSucceed);
+  }
+  const auto [resident_before, used_before] = run(kCalls / 5);
+  const auto [resident, used] = run(kCalls);
   tally.ReportCodes("calls");
-  Report("memory before, MiB", before);
-  AtMost("memory after, over that", after / before, 1.1);
+  Report("resident memory before, MiB", resident_before);
+  AtMost("resident memory after, over that", resident / resident_before, 1.1);
+  Report("heap in use before, MiB", used_before);
+  AtMost("its growth, MiB", used - used_before, 1);
 }
 
 // The CPU time that the server spends on a call after it is cancelled, `into` seconds of CPU time
