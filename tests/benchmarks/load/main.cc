@@ -1,5 +1,5 @@
-// shardplan-load [rate|overload|soak|cancel...]: loads servers of its own on loopback, and prints
-// each figure beside its target. Exits 1 if any is missed.
+// shardplan-load [rate|overload|soak|cancel|cancel-million...]: loads servers of its own on
+// loopback, and prints each figure beside its target. Exits 1 if any is missed.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -30,7 +31,7 @@ constexpr int kInFlight = 32;
 bool missed_any = false;
 
 void Report(std::string_view name, double value, std::string_view target = "", bool met = true) {
-  absl::PrintF("  %-58s %9.5g  %s%s\n", name, value, target, met ? "" : "  MISSED");
+  absl::PrintF("  %-58s %9.6g  %s%s\n", name, value, target, met ? "" : "  MISSED");
   std::fflush(stdout);
   missed_any |= !met;
 }
@@ -193,13 +194,20 @@ void Soak() {
     }
     caller.WaitForFewerThan(1);
     WaitUntil([&] { return server.Metric("shardplan_running_calls") == 0; });
-    return ResidentMebibytes(server);
+    return std::pair(ResidentMebibytes(server), server.Metric("shardplan_heap_bytes") / (1 << 20));
   };
-  const double before = run(kCalls / 5);
-  const double after = run(kCalls);
+  // Each thread's arena keeps what its largest call took. That is no growth, but could hide some.
+  for (int left = 16 * static_cast<int>(server.Metric("shardplan_cores")); left > 0; --left) {
+    caller.WaitForFewerThan(kInFlight / 2);
+    caller.Start(heavy[0], MustSucceed);
+  }
+  const auto [resident_before, used_before] = run(kCalls / 5);
+  const auto [resident, used] = run(kCalls);
   tally.ReportCodes("calls");
-  Report("memory before, MiB", before);
-  AtMost("memory after, over that", after / before, 1.1);
+  Report("resident memory before, MiB", resident_before);
+  AtMost("resident memory after, over that", resident / resident_before, 1.1);
+  Report("heap in use before, MiB", used_before);
+  AtMost("its growth, MiB", used - used_before, 1);
 }
 
 // The CPU time that the server spends on a call after it is cancelled, `into` seconds of CPU time
@@ -224,11 +232,11 @@ double CpuSecondsAfterCancelling(const Workload& workload, double into, ServerPr
   }
 }
 
-void Cancel() {
+void Cancel(int nodes) {
   constexpr int kPoints = 8;
   absl::PrintF("CPU ms spent after a cancellation: the worst of %d moments in a call\n", kPoints);
   ServerProcess server;
-  for (const Workload& workload : Huge()) {
+  for (const Workload& workload : Huge(nodes)) {
     const double whole = CpuSecondsOf(workload, server);
     double worst = 0;
     for (int point = 0; point < kPoints; ++point) {
@@ -244,14 +252,16 @@ void Cancel() {
 
 int main(int argc, char** argv) {
   namespace load = shardplan::load;
-  const std::map<std::string, void (*)()> parts = {{"rate", load::Rate},
-                                                   {"overload", load::Overload},
-                                                   {"soak", load::Soak},
-                                                   {"cancel", load::Cancel}};
+  const std::map<std::string, void (*)()> parts = {
+      {"rate", load::Rate},
+      {"overload", load::Overload},
+      {"soak", load::Soak},
+      {"cancel", [] { load::Cancel(100'000); }},
+      {"cancel-million", [] { load::Cancel(1'000'000); }}};
   std::vector<std::string> chosen(argv + 1, argv + argc);
   if (chosen.empty()) chosen = {"rate", "overload", "soak"};
   if (!std::ranges::all_of(chosen, [&](const std::string& name) { return parts.contains(name); })) {
-    std::fputs("Usage: shardplan-load [rate|overload|soak|cancel...]\n", stderr);
+    std::fputs("Usage: shardplan-load [rate|overload|soak|cancel|cancel-million...]\n", stderr);
     return 2;
   }
   for (const std::string& name : chosen) parts.at(name)();
