@@ -136,6 +136,22 @@ def awkward():
     return Awkward(), lambda samples: {"x": torch.randn(samples, 8), "flag": True}
 
 
+class Branches(nn.Module):
+    """Makes every branch's large tensor before it reduces any, which plans need not do."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(8, 1) for _ in range(6))
+
+    def forward(self, x):
+        wide = [layer(x).repeat(1, 4096) for layer in self.layers]
+        return sum(branch.mean() for branch in wide)
+
+
+def branches():
+    return Branches(), lambda samples: {"x": torch.randn(samples, 8)}
+
+
 def inventory(devices=4, memory_bytes=1 << 30):
     """Slow devices on fast links, so that plans use all of them."""
     device = {

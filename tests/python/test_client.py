@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import json
 import os
 import pickle
@@ -60,16 +61,12 @@ def test_messages_over_the_default_limit(client):
 
 
 @contextlib.contextmanager
-def stand_in(answer, credentials=None):
+def stand_in(answer):
     """A server whose Partition is `answer(context)`. Yields its address."""
     handler = grpc.unary_unary_rpc_method_handler(lambda request, context: answer(context) or b"")
     service = grpc.method_handlers_generic_handler("shardplan.v1.Planner", {"Partition": handler})
     server = grpc.server(ThreadPoolExecutor(2), [service])
-    port = (
-        server.add_secure_port("127.0.0.1:0", credentials)
-        if credentials
-        else server.add_insecure_port("127.0.0.1:0")
-    )
+    port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
         yield f"127.0.0.1:{port}"
@@ -81,12 +78,13 @@ def stand_in(answer, credentials=None):
     ("code", "retries", "calls", "error"),
     [
         (grpc.StatusCode.UNAVAILABLE, 2, 3, None),
+        (grpc.StatusCode.CANCELLED, 2, 3, None),
         (grpc.StatusCode.UNAVAILABLE, 1, 2, shardplan.UnavailableError),
         (grpc.StatusCode.RESOURCE_EXHAUSTED, 2, 1, shardplan.LimitExceededError),
         (grpc.StatusCode.INTERNAL, 2, 1, shardplan.PlannerError),
     ],
 )
-def test_only_unavailable_is_retried(code, retries, calls, error):
+def test_which_failures_are_retried(code, retries, calls, error):
     time_left = []
 
     def fail_twice(context):
@@ -123,7 +121,7 @@ def certificate(folder, name):
     """Self-signed, so it is its own authority."""
     cert, key = folder / f"{name}.pem", folder / f"{name}.key"
     options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
-    names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
     command = [
         f"{sys.base_prefix}/bin/openssl",
         *options.split(),
@@ -137,25 +135,48 @@ def certificate(folder, name):
     return cert, key
 
 
-def test_mutual_tls(tmp_path):
-    server_cert, server_key = certificate(tmp_path, "server")
+@contextlib.contextmanager
+def real_server(*flags):
+    """Yields its process and its address."""
+    ports = ["--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0"]
+    command = [os.environ["SHARDPLAN_SERVER"], *ports, *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, process.stdout.readline().split()[-1]
+        finally:
+            process.kill()
+
+
+def test_mutual_tls(root, tmp_path):
+    ca, server_key = certificate(tmp_path, "planner.test")
     cert, key = certificate(tmp_path, "client")
-    credentials = grpc.ssl_server_credentials(
-        [(server_key.read_bytes(), server_cert.read_bytes())], cert.read_bytes(), True
-    )
-    callers = []
-    with stand_in(
-        lambda call: callers.extend(call.auth_context()["x509_common_name"]), credentials
-    ) as address:
-        with shardplan.Client(address, tls=shardplan.Tls(server_cert, cert, key)) as client:
-            client.partition({})
-        for tls in (None, shardplan.Tls(server_cert), shardplan.Tls(cert, cert, key)):
+    good = shardplan.Tls(ca, cert, key, server_name="planner.test")
+    flags = [f"--tls_cert={ca}", f"--tls_key={server_key}", f"--tls_client_ca={cert}"]
+    request = example(root, "graph.json")
+    with real_server(*flags) as (_, address):
+        with shardplan.Client(address, tls=good) as client:
+            assert client.partition(request).parts
+        faults = [{"cert": None, "key": None}, {"ca": cert}, {"server_name": ""}]
+        for tls in (None, *(dataclasses.replace(good, **fault) for fault in faults)):
             with (
                 shardplan.Client(address, tls=tls, retries=0) as client,
                 pytest.raises(shardplan.UnavailableError),
             ):
-                client.partition({})
-    assert callers == [b"client"]
+                client.partition(request)
+
+
+def test_calls_go_on_when_one_of_two_replicas_stops(root):
+    request = example(root, "graph.json")
+    with (
+        real_server("--drain_delay=0") as (first, one),
+        real_server() as (_, other),
+        shardplan.Client(f"ipv4:{one},{other}") as client,
+    ):
+        plan = client.partition(request)
+        first.terminate()
+        while first.poll() is None:
+            assert client.partition(request) == plan
+        assert client.partition(request) == plan
 
 
 def test_a_local_server_ends_with_its_block():

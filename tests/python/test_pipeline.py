@@ -23,6 +23,7 @@ from shardplan.torch import (
 
 SAMPLES = 2
 CHAIN = {"parts": 4, "replication": "NONE"}
+TWO_ROUNDS = {"parts": 8, "replication": "NONE", "max_parts_per_device": 2}
 
 
 @functools.cache
@@ -107,6 +108,9 @@ def test_gpt2_with_tied_weights(client, ranks):
         (models.gpt2, {"parts": 2}, {"micro_batches": 5}),
         (models.gpt2, {"parts": 3, "replication": "NONE"}, {"micro_batches": 1}),
         (models.gpt2, {}, {"micro_batches": 4}),
+        (models.gpt2, TWO_ROUNDS, {"micro_batches": 4, "schedule": "INTERLEAVED"}),
+        (models.gpt2, CHAIN, {"micro_batches": 5, "schedule": "ZERO_BUBBLE"}),
+        (models.resnet, TWO_ROUNDS, {"micro_batches": 4, "schedule": "ZERO_BUBBLE"}),
         (models.resnet, CHAIN, {"micro_batches": 4}),
         (models.resnet, CHAIN, {"micro_batches": 4, "recompute": "FULL"}),
         (models.resnet, {"parts": 2}, {"micro_batches": 4}),
@@ -181,26 +185,59 @@ def test_recomputation_repeats_the_dropout(client, ranks):
     assert ranks.run(gradients_with_dropout, model, plan) == kept
 
 
-def infer(model, plan):
-    module, batch, pieces = fresh(models.resnet, 5)
-    with Pipeline(model, plan, weights=module.eval().state_dict()) as pipeline:
+def infer(make, model, plan):
+    """On each rank. Returns the micro-batches whose outputs it compared, and its peak memory."""
+    module, batch, pieces = fresh(make, 5)
+    weights = weights_of(module.eval())
+    with MemoryMeter() as meter, Pipeline(model, plan, weights=weights) as pipeline:
         outputs = pipeline.forward(**batch)
     for index, (output,) in outputs.items():
-        torch.testing.assert_close(output, module(**pieces[index]))
-    return list(outputs)
+        expected = module(**pieces[index])
+        torch.testing.assert_close(output, getattr(expected, "loss", expected))
+    return list(outputs), meter.peak
 
 
-@pytest.mark.parametrize("throughput", [CHAIN, {"parts": 2}])
-def test_inference(client, ranks, throughput):
-    model = imported(models.resnet, training=False)
+def assert_infers_and_fits(ranks, make, plan):
+    model = imported(make, training=False)
+    compared, peaks = zip(*ranks.run(infer, make, model, plan), strict=True)
+    assert sorted(index for own in compared for index in own) == list(range(5))
+    assert_fits(model, plan, [peak - 100 for peak in peaks])  # The outputs are the caller's.
+
+
+def assert_fits(model, plan, peaks):
+    for part, extra in zip(plan.parts, check_plan(model, plan), strict=True):
+        assert max(peaks[device] for device in part.devices) <= part.memory.peak_bytes + extra
+
+
+@pytest.mark.parametrize(
+    ("make", "throughput"),
+    [(models.resnet, CHAIN), (models.resnet, {"parts": 2}), (models.branches, {"parts": 1})],
+)
+def test_inference(client, ranks, make, throughput):
+    model = imported(make, training=False)
     plan = plan_pipeline(client, model, models.inventory(), inference={}, throughput=throughput)
-    assert sorted(index for own in ranks.run(infer, model, plan) for index in own) == [
-        0,
-        1,
-        2,
-        3,
-        4,
-    ]
+    assert_infers_and_fits(ranks, make, plan)
+
+
+@pytest.mark.parametrize(
+    ("goal", "refusal"),
+    [
+        ({"fit": {}}, None),
+        ({"fit": {"saturate": True}}, None),
+        ({"latency": {}}, "in turn"),
+        ({"fusion": {}}, "no device"),
+    ],
+)
+def test_plans_for_other_goals_run_or_are_refused(client, ranks, goal, refusal):
+    model = imported(models.resnet, training=False)
+    plan = client.partition(
+        v1.PartitionRequest(graph=model.graph, inventory=models.inventory(), inference={}, **goal)
+    )
+    if refusal:
+        with pytest.raises(UnsupportedPlanError, match=refusal):
+            check_plan(model, plan)
+    else:
+        assert_infers_and_fits(ranks, models.resnet, plan)
 
 
 def peak_of_a_step(make, model, plan):
@@ -213,22 +250,21 @@ def peak_of_a_step(make, model, plan):
 
 @pytest.mark.parametrize("make", [models.long_gpt2, models.resnet])
 @pytest.mark.parametrize(
-    ("schedule", "recompute"),
-    [("ONE_F_ONE_B", "NONE"), ("ONE_F_ONE_B", "FULL"), ("GPIPE", "FULL"), ("ZERO_BUBBLE", "NONE")],
+    ("schedule", "recompute", "throughput"),
+    [
+        ("ONE_F_ONE_B", "NONE", CHAIN),
+        ("ONE_F_ONE_B", "FULL", CHAIN),
+        ("GPIPE", "FULL", CHAIN),
+        ("INTERLEAVED", "NONE", TWO_ROUNDS),
+        ("ZERO_BUBBLE", "NONE", CHAIN),
+        ("ZERO_BUBBLE", "NONE", TWO_ROUNDS),
+    ],
 )
-def test_a_step_holds_what_the_plan_says(client, ranks, make, schedule, recompute):
+def test_a_step_holds_what_the_plan_says(client, ranks, make, schedule, recompute, throughput):
     training = {"recompute": recompute, "optimizer": {"gradient_bytes": 4, "state_bytes": 0}}
-    if schedule == "ZERO_BUBBLE":
-        # Every part has four micro-batches in flight, as in this GPipe plan.
-        plan = plan_for(client, make, schedule="GPIPE", micro_batches=4, **training)
-        plan.training.MergeFrom(v1.Training(schedule=schedule, micro_batches=6))
-    else:
-        plan = plan_for(client, make, schedule=schedule, micro_batches=6, **training)
+    plan = plan_for(client, make, throughput, schedule=schedule, micro_batches=8, **training)
     peaks = ranks.run(peak_of_a_step, make, imported(make), plan)
-    extras = check_plan(imported(make), plan)
-    print([(peaks[p.devices[0]], p.memory.peak_bytes, e) for p, e in zip(plan.parts, extras)])
-    for part, extra in zip(plan.parts, extras, strict=True):
-        assert peaks[part.devices[0]] <= part.memory.peak_bytes + extra
+    assert_fits(imported(make), plan, peaks)
     assert max(peaks) > 0.9 * max(part.memory.peak_bytes for part in plan.parts)
 
 
@@ -289,7 +325,14 @@ def test_plans_that_cannot_run(client, edit, message):
         check_plan(imported(models.resnet), plan)
 
 
-@pytest.mark.parametrize("goal", [{"fit": {}}, {"throughput": {"replication": "PER_PART"}}])
+@pytest.mark.parametrize(
+    "goal",
+    [
+        {"fit": {}},
+        {"throughput": {"replication": "PER_PART"}},
+        {"throughput": TWO_ROUNDS, "inference": {}},
+    ],
+)
 def test_requests_for_plans_that_cannot_run(client, goal):
     with pytest.raises(UnsupportedPlanError):
         plan_pipeline(client, imported(models.resnet), models.inventory(), **goal)

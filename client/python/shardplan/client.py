@@ -1,6 +1,7 @@
 """Calls to a shardplan server."""
 
 import dataclasses
+import json
 import os
 import random
 import time
@@ -17,6 +18,11 @@ from shardplan.errors import InvalidArgumentError, from_rpc_error
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5.0
+# A server that is closing its port cancels a call that is still arriving.
+_RETRIED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_HEALTHY_REPLICAS_IN_TURN = json.dumps(
+    {"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}
+)
 
 _Response = TypeVar("_Response", bound=Message)
 
@@ -25,12 +31,14 @@ _Response = TypeVar("_Response", bound=Message)
 class Tls:
     """Paths of PEM files. Without `ca`, gRPC's public roots are trusted.
 
-    `cert` and `key` identify the client, to a server that asks for that.
+    `cert` and `key` identify the client, to a server that asks for that. `server_name` is the name
+    in the server's certificate, by default the address's host.
     """
 
     ca: str | os.PathLike[str] | None = None
     cert: str | os.PathLike[str] | None = None
     key: str | os.PathLike[str] | None = None
+    server_name: str = ""
 
     def credentials(self) -> grpc.ChannelCredentials:
         if (self.cert is None) != (self.key is None):
@@ -42,11 +50,11 @@ class Tls:
 
 
 class Client:
-    """A connection to `address`, which threads may share.
+    """Connections to the healthy servers at `address`, past any HTTP proxy. Threads may share it.
 
-    A request is its message, or a dict in the API's JSON form. A call that gets UNAVAILABLE is
-    tried up to `retries` more times, after growing pauses. `timeout` is in seconds and covers all
-    of a call's attempts. Failures raise `PlannerError`.
+    A request is its message, or a dict in the API's JSON form. A call that gets UNAVAILABLE or
+    CANCELLED is tried up to `retries` more times, after growing pauses. `timeout` is in seconds and
+    covers all of a call's attempts. Failures raise `PlannerError`.
     """
 
     def __init__(
@@ -63,6 +71,9 @@ class Client:
         self._retries = retries
         options = {
             "grpc.max_receive_message_length": -1,
+            "grpc.enable_http_proxy": 0,
+            "grpc.service_config": _HEALTHY_REPLICAS_IN_TURN,
+            **({"grpc.default_authority": tls.server_name} if tls and tls.server_name else {}),
             # Otherwise retries fail on the last connection's error without making a new one.
             "grpc.initial_reconnect_backoff_ms": 100,
             "grpc.max_reconnect_backoff_ms": 1000,
@@ -120,7 +131,7 @@ class Client:
                 # Ranks often share a seed, and must not all come back at once.
                 pause = longest_pause * random.SystemRandom().uniform(0.5, 1)
                 if (
-                    error.code() != grpc.StatusCode.UNAVAILABLE
+                    error.code() not in _RETRIED
                     or retries_left <= 0
                     or time.monotonic() + pause >= deadline
                 ):

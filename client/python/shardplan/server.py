@@ -31,7 +31,7 @@ def local_server(
             f"cannot find the program {name!r}: build it with `./dev build`, then put "
             "build/bin on the PATH or set SHARDPLAN_SERVER to its path"
         )
-    command = [path, "--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0"]
+    command = [path, "--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0", "--drain_delay=0"]
     with subprocess.Popen(
         ["/bin/sh", "-c", _STOP_WITH_PARENT, "sh", *command],
         stdin=subprocess.PIPE,
@@ -45,8 +45,7 @@ def local_server(
             if not line.startswith(_READY):
                 raise RuntimeError(f"{path} did not start; its standard error may say why")
             address = line.removeprefix(_READY).split()[0]
-            options = {"grpc.enable_http_proxy": 0}
-            with Client(address, timeout=timeout, channel_options=options) as client:
+            with Client(address, timeout=timeout) as client:
                 yield client
         finally:
             # Closing the pipe is not enough: forked workers hold it open.

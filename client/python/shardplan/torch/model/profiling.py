@@ -11,6 +11,8 @@ from torch.fx.node import map_aggregate
 from shardplan import v1
 from shardplan.torch.model.program import Operation, Program, Ref, TensorInfo
 
+_HEAD_START_CYCLES = 4_000_000  # About 2 ms.
+
 
 def profile_operations(program: Program, device: torch.device, repeats: int) -> list[v1.Profile]:
     """Operations with one operator and like arguments share a measurement."""
@@ -69,9 +71,19 @@ def _sample(info: TensorInfo, device: torch.device, integer: int) -> torch.Tenso
 
 
 def _seconds(work: Callable[[], object], device: torch.device) -> float:
-    synchronize = torch.get_device_module(device).synchronize
-    synchronize(device)
-    start = time.perf_counter()
-    work()
-    synchronize(device)
-    return time.perf_counter() - start
+    if device.type != "cuda":
+        torch.get_device_module(device).synchronize(device)
+        start = time.perf_counter()
+        work()
+        torch.get_device_module(device).synchronize(device)
+        return time.perf_counter() - start
+    # In a real step the host runs ahead of the GPU. Here the GPU is kept busy while the host issues
+    # the work, so that the time is the kernels' alone.
+    before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    with torch.cuda.device(device):
+        torch.cuda._sleep(_HEAD_START_CYCLES)
+        before.record()
+        work()
+        after.record()
+    after.synchronize()
+    return float(before.elapsed_time(after)) / 1000

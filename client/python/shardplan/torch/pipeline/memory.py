@@ -1,5 +1,6 @@
 """What a device holds under PyTorch's runtime, beyond the peak that its plan states."""
 
+import itertools
 import math
 
 from torch.distributed.pipelining.schedules import (
@@ -13,7 +14,7 @@ from torch.distributed.pipelining.schedules import (
 )
 
 from shardplan import v1
-from shardplan.torch.model.program import TensorInfo
+from shardplan.torch.model.program import Operation, TensorInfo
 from shardplan.torch.pipeline.forward import PartForward
 from shardplan.torch.pipeline.order import compute_order
 from shardplan.torch.pipeline.split import Part, Split
@@ -43,7 +44,10 @@ def _peak(split: Split, rank: int, actions: list[_Action], copied: list[int]) ->
     """Of messages received ahead of their pass, copies to recompute from, and deferred work."""
     tensors = split.program.tensors
     own = {index: split.parts[index] for index in range(rank, len(split.parts), split.depth)}
-    passing = {index: _passing_bytes(split, part) for index, part in own.items()}
+    passing = {
+        index: _passing_bytes(split, part) + _reordering_bytes(split, part)
+        for index, part in own.items()
+    }
     deferred = {index: _deferred_bytes(split, part) for index, part in own.items()}
     waiting: dict[tuple[object, int, int | None], int] = {}
     peak = 0
@@ -83,17 +87,45 @@ def _passing_bytes(split: Split, part: Part) -> int:
     return total
 
 
+def _reordering_bytes(split: Split, part: Part) -> int:
+    """Operations run in the module's order, which may keep more tensors alive than the plan's."""
+    planned = sorted(part.operations, key=lambda operation: split.planned_order[operation.name])
+    return max(0, _live_bytes(split, part, part.operations) - _live_bytes(split, part, planned))
+
+
+def _live_bytes(split: Split, part: Part, operations: list[Operation]) -> int:
+    """The most, at any step, of the storages that have been written and are yet to be read."""
+    tensors = split.program.tensors
+    ends = {
+        tensors[name].storage: step + 1
+        for step, operation in enumerate(operations)
+        for name in (*operation.inputs, *operation.outputs)
+    }
+    ends.update({tensors[name].storage: len(operations) for name in part.sent})
+    changes = [0] * (len(operations) + 1)
+    for step, operation in enumerate(operations):
+        for name in ends.keys() & operation.outputs:
+            changes[step] += tensors[name].bytes
+            changes[ends[name]] -= tensors[name].bytes
+    return max(itertools.accumulate(changes))
+
+
 def _deferred_bytes(split: Split, part: Part) -> int:
-    """The gradients kept for the weights: wherever a weight's path joins the activations'."""
+    """The gradients kept for the weights: wherever a weight's path joins the activations'.
+
+    Plans count those of the operations that read a weight itself.
+    """
     if not split.defers_weight_gradients(part):
         return 0
+    tensors = split.program.tensors
     on_path = {name for name in part.received if split.has_gradient(name)}
     kept = set(part.sent)
     for operation in part.operations:
         inputs = {name for name in operation.inputs if split.has_gradient(name)}
         if inputs & on_path:
             on_path.update(operation.outputs)
-            if inputs - on_path:
+            joining = (tensors[tensors[name].storage] for name in inputs - on_path)
+            if {info.kind for info in joining} == {v1.Tensor.ACTIVATION}:
                 kept.update(operation.outputs)
     return _gradient_bytes(split, list(kept))
 

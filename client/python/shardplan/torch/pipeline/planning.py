@@ -32,6 +32,8 @@ def plan_pipeline(
         raise UnsupportedPlanError("PER_PART replicas cannot run; ask for WHOLE_PIPELINE")
     if not request.HasField("inference"):
         check_trainable(model.program)
+    elif request.throughput.max_parts_per_device > 1:
+        raise UnsupportedPlanError("in inference, only one part on each device is sure to run")
 
     capacities: dict[int, int] = {}  # Before any was lowered, by `id` of the inventory's entry.
     entries: list[v1.Device] = []

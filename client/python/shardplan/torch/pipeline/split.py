@@ -34,6 +34,8 @@ class Split:
     replicas: list[tuple[int, ...]]
     """Each replica's devices. Part i is on the i-th, and then the parts go round again."""
     training: v1.Training | None
+    planned_order: dict[str, int]
+    """Each node's place in the order for which the plan states memory."""
 
     @property
     def depth(self) -> int:
@@ -63,7 +65,8 @@ def split_program(model: ImportedModel, plan: v1.PartitionResponse) -> Split:
     recomputes = [training is not None and part.recompute == v1.FULL for part in plan.parts]
     if len(replicas[0]) == 1:  # Parts that follow each other on one device are one.
         part_of, recomputes = dict.fromkeys(part_of, 0), [any(recomputes)]
-    split = Split(program, [Part([], recompute) for recompute in recomputes], replicas, training)
+    parts = [Part([], recompute) for recompute in recomputes]
+    split = Split(program, parts, replicas, training, {name: i for i, name in enumerate(part_of)})
     if training is not None:
         check_trainable(program)
         if training.micro_batches < 1:
@@ -141,5 +144,8 @@ def _replicas(plan: v1.PartitionResponse) -> list[tuple[int, ...]]:
     first_round = list(dict.fromkeys(devices))
     used = [device for part in first_round for device in part]
     if devices != first_round * (len(devices) // len(first_round)) or len(set(used)) != len(used):
-        raise UnsupportedPlanError("devices that hold several parts must take the parts in turn")
+        raise UnsupportedPlanError(
+            "devices that hold several parts must take the parts in turn; "
+            "plan_pipeline() asks for such a plan"
+        )
     return list(zip(*first_round, strict=True))
