@@ -1,6 +1,7 @@
 #include "core/cost/rank_schedule.h"
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -10,29 +11,24 @@ namespace {
 
 constexpr int kReplayedRounds = 4;
 
-enum class PassKind : uint8_t { kForward, kBackward, kWeights };
-
-struct Pass {
-  PassKind kind;
-  int chunk;  // Which of the rank's parts.
-  int micro_batch;
-};
-
 // A rank's passes in order: some forward ones, then one of each kind in turn until each runs out.
 class RankOrder {
  public:
   RankOrder(const Pipelining& pipelining, int rank)
-      : ranks_(pipelining.ranks),
+      : rank_(rank),
+        ranks_(pipelining.ranks),
         chunks_(pipelining.virtual_stages),
         count_(chunks_ * pipelining.micro_batches),
         defers_(pipelining.schedule == PipelineSchedule::kZeroBubble),
-        lead_((chunks_ - 1) * ranks_ + (defers_ || chunks_ == 1 ? 1 : 2) * (ranks_ - 1 - rank)),
-        lag_(rank) {}
+        lead_(pipelining.schedule == PipelineSchedule::kGpipe
+                  ? count_
+                  : (chunks_ - 1) * ranks_ +
+                        (defers_ || chunks_ == 1 ? 1 : 2) * (ranks_ - 1 - rank)) {}
 
   bool done() const { return (defers_ ? weights_ : backwards_) == count_; }
 
   Pass next() const {
-    if (defers_ && (backwards_ > weights_ + lag_ || backwards_ == count_)) {
+    if (defers_ && (backwards_ > weights_ + rank_ || backwards_ == count_)) {
       return Numbered(PassKind::kWeights, weights_);
     }
     if (forwards_ < count_ && forwards_ <= backwards_ + lead_) {
@@ -51,20 +47,30 @@ class RankOrder {
   // Each chunk takes a round of micro-batches before the next does.
   Pass Numbered(PassKind kind, int number) const {
     const int turn = number / ranks_;
+    const int chunk = kind == PassKind::kForward ? turn % chunks_ : chunks_ - 1 - turn % chunks_;
     return {.kind = kind,
-            .chunk = kind == PassKind::kForward ? turn % chunks_ : chunks_ - 1 - turn % chunks_,
+            .part = chunk * ranks_ + rank_,
             .micro_batch = turn / chunks_ * ranks_ + number % ranks_};
   }
 
+  int rank_;
   int ranks_;
   int chunks_;
   int count_;
   bool defers_;
   int lead_;
-  int lag_;
   int forwards_ = 0;
   int backwards_ = 0;
   int weights_ = 0;
+};
+
+// Any passes, read as a `RankOrder` is.
+struct ListedOrder {
+  bool done() const { return left.empty(); }
+  Pass next() const { return left.front(); }
+  void Advance(PassKind /*kind*/) { left = left.subspan(1); }
+
+  std::span<const Pass> left;
 };
 
 Pipelining Shortened(Pipelining pipelining, int rounds) {
@@ -72,50 +78,86 @@ Pipelining Shortened(Pipelining pipelining, int rounds) {
   return pipelining;
 }
 
-double Replay(const Pipelining& pipelining, std::span<const PassSeconds> parts) {
-  const int ranks = pipelining.ranks;
-  const bool defers = pipelining.schedule == PipelineSchedule::kZeroBubble;
+// `orders` has an entry for each device, and `device_of` takes a part and a micro-batch.
+template <typename Order>
+double Replay(std::vector<Order>& orders, std::span<const PassSeconds> parts, int micro_batches,
+              bool defers, const auto& device_of, const auto& visit) {
   // A micro-batch makes one trip through the parts and back, so one time and place describe it.
   struct Trip {
     int passes = 0;
     double seconds = 0;
   };
-  std::vector<Trip> trips(pipelining.micro_batches);
-  std::vector<RankOrder> orders;
-  std::vector<int> may_go_on;
-  for (int rank = 0; rank < ranks; ++rank) {
-    orders.emplace_back(pipelining, rank);
-    may_go_on.push_back(rank);
-  }
-  std::vector<double> free_at(ranks);
+  std::vector<Trip> trips(micro_batches);
+  const int last_part = static_cast<int>(parts.size()) - 1;
+  std::vector<int> may_go_on(orders.size());
+  std::iota(may_go_on.begin(), may_go_on.end(), 0);
+  std::vector<double> free_at(orders.size());
   while (!may_go_on.empty()) {
-    const int rank = may_go_on.back();
+    const int device = may_go_on.back();
     may_go_on.pop_back();
-    bool ran = false;
-    for (RankOrder& order = orders[rank]; !order.done(); ran = true) {
+    for (Order& order = orders[device]; !order.done();) {
       const Pass pass = order.next();
-      const int part = pass.chunk * ranks + rank;
-      const double deferred = defers ? parts[part].deferrable : 0;
+      const PassSeconds& seconds = parts[pass.part];
+      const double deferred = defers ? seconds.deferrable : 0;
+      double start = free_at[device];
       if (pass.kind == PassKind::kWeights) {
-        free_at[rank] += deferred;
+        free_at[device] += deferred;
       } else {
         const bool forward = pass.kind == PassKind::kForward;
         Trip& trip = trips[pass.micro_batch];
-        if (trip.passes != (forward ? part : 2 * std::ssize(parts) - 1 - part)) break;
+        if (trip.passes != (forward ? pass.part : 2 * last_part + 1 - pass.part)) break;
         ++trip.passes;
-        trip.seconds = free_at[rank] =
-            std::max(free_at[rank], trip.seconds) +
-            (forward ? parts[part].forward : parts[part].backward - deferred);
+        start = std::max(start, trip.seconds);
+        trip.seconds = free_at[device] =
+            start + (forward ? seconds.forward : seconds.backward - deferred);
+        if (pass.part != (forward ? last_part : 0)) {
+          may_go_on.push_back(device_of(pass.part + (forward ? 1 : -1), pass.micro_batch));
+        }
       }
+      visit(device, pass, start, free_at[device]);
       order.Advance(pass.kind);
     }
-    if (ran) may_go_on.insert(may_go_on.end(), {(rank + ranks - 1) % ranks, (rank + 1) % ranks});
   }
-  CHECK(std::ranges::all_of(orders, &RankOrder::done));
+  CHECK(std::ranges::all_of(orders, &Order::done));
   return std::ranges::max(free_at);
 }
 
+double Replay(const Pipelining& pipelining, std::span<const PassSeconds> parts) {
+  std::vector<RankOrder> orders;
+  orders.reserve(pipelining.ranks);
+  for (int rank = 0; rank < pipelining.ranks; ++rank) orders.emplace_back(pipelining, rank);
+  return Replay(
+      orders, parts, pipelining.micro_batches, pipelining.schedule == PipelineSchedule::kZeroBubble,
+      [&](int part, int /*micro_batch*/) { return part % pipelining.ranks; },
+      [](const auto&... /*unused*/) {});
+}
+
 }  // namespace
+
+std::vector<Pass> PassesOf(const Pipelining& pipelining, int rank) {
+  std::vector<Pass> passes;
+  for (RankOrder order(pipelining, rank); !order.done(); order.Advance(passes.back().kind)) {
+    passes.push_back(order.next());
+  }
+  return passes;
+}
+
+double ReplayPasses(
+    std::span<const std::vector<Pass>> devices, std::span<const PassSeconds> parts,
+    absl::FunctionRef<void(int device, const Pass& pass, double start, double end)> visit) {
+  std::vector<ListedOrder> orders;
+  std::vector<int> owners;  // By micro-batch, and then by part.
+  for (const std::vector<Pass>& passes : devices) {
+    for (const Pass& pass : passes) {
+      owners.resize(std::max(owners.size(), (pass.micro_batch + 1) * parts.size()));
+      owners[pass.micro_batch * parts.size() + pass.part] = static_cast<int>(orders.size());
+    }
+    orders.push_back({passes});
+  }
+  return Replay(
+      orders, parts, static_cast<int>(owners.size() / parts.size()), /*defers=*/true,
+      [&](int part, int micro_batch) { return owners[micro_batch * parts.size() + part]; }, visit);
+}
 
 double ScheduleSeconds(const Pipelining& pipelining, std::span<const PassSeconds> parts) {
   const Pipelining shortened = Shortened(pipelining, kReplayedRounds);
@@ -142,7 +184,7 @@ double PeakKeptBytes(const Pipelining& pipelining, int rank, std::span<const Kep
   // The warm-up ends within the third round, and from then on every round is alike.
   for (RankOrder order(Shortened(pipelining, kReplayedRounds), rank); !order.done();) {
     const Pass pass = order.next();
-    const Kept& kept = parts[pass.chunk];
+    const Kept& kept = parts[pass.part / pipelining.ranks];
     if (pass.kind == PassKind::kForward) held += kept.stash;
     if (pass.kind == PassKind::kBackward) held += defers ? kept.deferred : -kept.stash;
     if (pass.kind == PassKind::kWeights) held -= kept.stash + kept.deferred;

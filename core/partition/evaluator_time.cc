@@ -134,9 +134,7 @@ double Split::PipelineSeconds(const Layout& layout, const Score& score,
     const double deferrable =
         DeferrableSeconds(problem_.graph, problem_.costs[problem_.processor_of[type]], nodes_[id]);
     passes.push_back(
-        {.forward = part.compute_seconds - part.backward_seconds + part.transfer_seconds / 2,
-         .backward = part.backward_seconds + part.transfer_seconds / 2,
-         .deferrable = deferrable});
+        TimePasses(part.compute_seconds, part.backward_seconds, part.transfer_seconds, deferrable));
   }
   return ScheduleSeconds(*layout.rounds, passes);
 }
