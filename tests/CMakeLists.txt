@@ -47,6 +47,8 @@ endforeach()
 add_test_program(client shardplan_cli shardplan_onnx_models ZLIB::ZLIB)
 add_test_program(server shardplan_server shardplan::client)
 
+configure_file(CTestCustom.cmake ${PROJECT_BINARY_DIR} COPYONLY)
+
 find_program(GRPCURL grpcurl REQUIRED)
 add_test_program(end_to_end shardplan_processes shardplan_cli shardplan_onnx_models)
 target_compile_definitions(
