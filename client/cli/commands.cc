@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/autotune_report.h"
+#include "client/cli/connection.h"
 #include "client/cli/devices.h"
 #include "client/cli/files.h"
 #include "client/cli/json.h"
@@ -60,6 +61,10 @@ absl::Status CheckFiles(const Invocation& invocation) {
     paths.push_back(inventory->second);
   }
   if (std::ranges::count(paths, "-") > 1) return BadUsage("only one file can be standard input");
+  for (const char* name : {"tls-ca", "tls-cert", "tls-key"}) {
+    if (invocation.server_options.contains(name))
+      paths.push_back(invocation.server_options.at(name));
+  }
   for (const auto& output : {invocation.report_path, invocation.trace_path}) {
     if (!output) continue;
     if (invocation.print_request)
@@ -80,28 +85,42 @@ std::string TitleOf(const Invocation& invocation) {
   return path == "-" ? "standard input" : std::filesystem::path(path).filename().string();
 }
 
-absl::Status WriteViews(const Invocation& invocation, const v1::PartitionRequest& request,
-                        const v1::PartitionResponse& plan) {
-  const Goal goal = request.goal_case();
+// Each writes the files that are asked for, and returns the table.
+absl::StatusOr<std::string> Present(const Invocation& invocation,
+                                    const v1::PartitionRequest& request,
+                                    const v1::PartitionResponse& plan) {
   if (invocation.trace_path) {
-    ABSL_ASSIGN_OR_RETURN(const std::string trace, PerfettoTrace(plan, goal));
+    ABSL_ASSIGN_OR_RETURN(const std::string trace, PerfettoTrace(request, plan));
     ABSL_RETURN_IF_ERROR(WriteFile(*invocation.trace_path, trace));
   }
-  if (!invocation.report_path) return absl::OkStatus();
-  return WriteFile(*invocation.report_path, PartitionPage(TitleOf(invocation), plan, goal));
+  if (invocation.report_path) {
+    ABSL_ASSIGN_OR_RETURN(const std::string page,
+                          PartitionPage(TitleOf(invocation), request, plan));
+    ABSL_RETURN_IF_ERROR(WriteFile(*invocation.report_path, page));
+  }
+  return PartitionReport(request, plan);
 }
 
-absl::Status WriteViews(const Invocation& invocation, const v1::AutoTuneRequest& /*request*/,
-                        const v1::AutoTuneResponse& response) {
-  if (!invocation.report_path) return absl::OkStatus();
-  return WriteFile(*invocation.report_path, AutoTunePage(TitleOf(invocation), response));
+absl::StatusOr<std::string> Present(const Invocation& invocation,
+                                    const v1::AutoTuneRequest& /*request*/,
+                                    const v1::AutoTuneResponse& response) {
+  if (invocation.report_path) {
+    ABSL_RETURN_IF_ERROR(
+        WriteFile(*invocation.report_path, AutoTunePage(TitleOf(invocation), response)));
+  }
+  return AutoTuneReport(response);
+}
+
+absl::StatusOr<std::string> Present(const Invocation& /*invocation*/,
+                                    const v1::RedistributeRequest& /*request*/,
+                                    const v1::RedistributeResponse& response) {
+  return RedistributeReport(response);
 }
 
 // Reads a request, plans it here or on the server, and words the response.
 template <typename Request, typename Response>
 absl::StatusOr<std::string> Run(const Invocation& invocation, LocalPlanner<Request, Response> local,
-                                RemotePlanner<Request, Response> remote,
-                                std::string (*report)(const Response&)) {
+                                RemotePlanner<Request, Response> remote) {
   constexpr bool kRedistributes = std::is_same_v<Request, v1::RedistributeRequest>;
   if (kRedistributes && !invocation.request_options.empty()) {
     if (!invocation.files.empty()) {
@@ -113,6 +132,7 @@ absl::StatusOr<std::string> Run(const Invocation& invocation, LocalPlanner<Reque
                                  kRedistributes ? "" : " or model", ", or - for standard input"));
   }
   ABSL_RETURN_IF_ERROR(CheckFiles(invocation));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<PlannerClient> server, Connect(invocation));
   google::protobuf::Arena arena;
   Request& request = *google::protobuf::Arena::Create<Request>(&arena);
   std::vector<std::string> assumptions;
@@ -123,17 +143,14 @@ absl::StatusOr<std::string> Run(const Invocation& invocation, LocalPlanner<Reque
     return ToJson(request, Zeros::kLeftOut);
   }
   ABSL_ASSIGN_OR_RETURN(Response response,
-                        invocation.server ? std::invoke(remote, PlannerClient(*invocation.server),
-                                                        request, invocation.timeout)
-                                          : PlanHere(local, request, invocation.timeout));
+                        server ? std::invoke(remote, *server, request, invocation.timeout)
+                               : PlanHere(local, request, invocation.timeout));
   auto& stated = *response.mutable_provenance()->mutable_assumptions();
   assumptions.insert(assumptions.end(), stated.begin(), stated.end());
   stated.Assign(assumptions.begin(), assumptions.end());
-  if constexpr (!kRedistributes) {
-    ABSL_RETURN_IF_ERROR(WriteViews(invocation, request, response));
-  }
+  ABSL_ASSIGN_OR_RETURN(std::string table, Present(invocation, request, response));
   if (invocation.json) return ToJson(response);
-  return report(response);
+  return table;
 }
 
 constexpr std::string_view kModelUsage = R"(FILE [OPTION...]
@@ -147,20 +164,21 @@ constexpr std::array kCommands = {
             "  shardplan autotune config.json --devices 256xh100 --sequence-length 8192 \\\n"
             "    --global-batch-size 512 --trainer megatron\n",
             [](const Invocation& invocation) {
-              return Run(invocation, &AutoTune, &PlannerClient::AutoTune, &AutoTuneReport);
+              return Run(invocation, &AutoTune, &PlannerClient::AutoTune);
             }},
     Command{"partition", "Split a model into parts and place them on devices.", kModelUsage,
             "  shardplan partition model.onnx --dim batch=8 --devices 4xl40s --report plan.html\n"
-            "  shardplan partition config.json --sequence-length 4096 --devices 16xh100,8xh200\n",
+            "  shardplan partition config.json --sequence-length 4096 --devices 16xh100,8xh200\n"
+            "  shardplan partition model.onnx --goal fit --inference --devices 8xl4\n",
             [](const Invocation& invocation) {
-              return Run(invocation, &Partition, &PlannerClient::Partition, &PartitionReport);
+              return Run(invocation, &Partition, &PlannerClient::Partition);
             }},
     Command{
         "redistribute", "Move a tensor or a checkpoint from one layout to another.",
         "[FILE] [OPTION...]\n\nFILE is a request as JSON; - is standard input.",
         "  shardplan redistribute --shape 8192,1024 --mesh dp=4,tp=8 --from dp+tp,_ --to _,tp\n",
         [](const Invocation& invocation) {
-          return Run(invocation, &Redistribute, &PlannerClient::Redistribute, &RedistributeReport);
+          return Run(invocation, &Redistribute, &PlannerClient::Redistribute);
         }},
     Command{"devices", "List the kinds of device that need no figures.", "[OPTION...]",
             "  shardplan devices\n",

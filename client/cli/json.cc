@@ -1,19 +1,75 @@
 #include "client/cli/json.h"
 
+#include <vector>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/cli/files.h"
+#include "core/base/errors.h"
 #include "google/protobuf/json/json.h"
+#include "google/protobuf/struct.pb.h"
 
 namespace shardplan::cli {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Struct;
+using google::protobuf::Value;
+
+absl::Status CheckEnums(const Struct& object, const Descriptor& type, const std::string& prefix);
+
+absl::Status CheckEnums(const Value& value, const FieldDescriptor& field, const std::string& path) {
+  for (int index = 0; const Value& item : value.list_value().values()) {
+    ABSL_RETURN_IF_ERROR(CheckEnums(item, field, absl::StrCat(path, "[", index++, "]")));
+  }
+  if (field.message_type() != nullptr && value.has_struct_value()) {
+    return CheckEnums(value.struct_value(), *field.message_type(), path + ".");
+  }
+  const auto* choices = field.enum_type();
+  if (choices == nullptr || !value.has_string_value() ||
+      choices->FindValueByName(absl::AsciiStrToUpper(value.string_value())) != nullptr) {
+    return absl::OkStatus();
+  }
+  std::vector<std::string_view> names;
+  for (int index = 0; index < choices->value_count(); ++index) {
+    const std::string_view name = choices->value(index)->name();
+    if (!name.ends_with("UNSPECIFIED")) names.push_back(name);
+  }
+  return InvalidField(path, absl::StrCat("is ", Quoted(value.string_value()),
+                                         "; it must be one of ", absl::StrJoin(names, ", ")));
+}
+
+absl::Status CheckEnums(const Struct& object, const Descriptor& type, const std::string& prefix) {
+  for (int index = 0; index < type.field_count(); ++index) {
+    const FieldDescriptor& field = *type.field(index);
+    for (const auto& [key, value] : object.fields()) {
+      if (key != field.name() && key != field.json_name()) continue;
+      ABSL_RETURN_IF_ERROR(CheckEnums(value, field, prefix + key));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::Status ParseJson(std::string_view text, google::protobuf::Message& message) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  const absl::Status status = google::protobuf::json::JsonStringToMessage(
-      absl::StripPrefix(text, kByteOrderMark), &message);
+  text = absl::StripPrefix(text, kByteOrderMark);
+  if (absl::StripAsciiWhitespace(text).empty()) return absl::InvalidArgumentError("is empty");
+  google::protobuf::json::ParseOptions options;
+  options.case_insensitive_enum_parsing = true;
+  const absl::Status status = google::protobuf::json::JsonStringToMessage(text, &message, options);
   if (status.ok()) return absl::OkStatus();
-  // Protocol Buffers scatters spaces through its messages, to keep programs from matching them.
+  // This is the one error to which Protocol Buffers gives no place.
+  if (Struct object;
+      status.message().starts_with("unknown enum value") && ParseJson(text, object).ok()) {
+    ABSL_RETURN_IF_ERROR(CheckEnums(object, *message.GetDescriptor(), ""));
+  }
+  // It scatters spaces through its messages, to keep programs from matching them.
   std::string cause(status.message());
   absl::RemoveExtraAsciiWhitespace(&cause);
   return absl::InvalidArgumentError(cause);

@@ -9,8 +9,8 @@
 
 namespace shardplan::cli {
 
-// Reads Protocol Buffers' JSON, with snake_case or camelCase names. An unknown field is
-// INVALID_ARGUMENT, with its path, line and column.
+// Reads Protocol Buffers' JSON, with snake_case or camelCase names, and enum values in either
+// case. An unknown field or enum value is INVALID_ARGUMENT, with its place.
 absl::Status ParseJson(std::string_view text, google::protobuf::Message& message);
 
 // `ParseJson` on a file, or on standard input for "-". Errors name the file.

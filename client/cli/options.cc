@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "core/base/errors.h"
 
@@ -54,8 +55,9 @@ constexpr auto kOptions = std::to_array<Option>({
     {kPartition, "recompute", "MODE", "none or full. Default: where memory is short."},
     {kPartition, "parts", "N", "Exactly so many stages. Default: the best number."},
     {kPartition, "replication", "MODE", "whole-pipeline (the default), per-part or none."},
-    {kPartition, "max-parts-per-device", "N", "Default 1."},
+    {kPartition, "max-parts-per-device", "N", "Default 1; interleaved needs 2 or more."},
     {kPartition, "saturate", "", "With fit: replicate the plan over the devices left."},
+    {kPartition, "max-nodes", "N", "With fusion: the most in one kernel."},
     {kPartition, "keep-whole", "MODULES", "No cut enters these, such as 'model.layers.*'.", true},
 
     {kAutoTune, nullptr, "", "Job"},
@@ -73,12 +75,20 @@ constexpr auto kOptions = std::to_array<Option>({
     {kRedistribute, "dtype", "TYPE", "Such as f32."},
     {kRedistribute, "collectives", "", "Use no point-to-point exchange."},
 
+    {kPlanners, nullptr, "", "Server"},
+    {kPlanners, "server", "HOST:PORT", "Plan on that server instead of in this process."},
+    {kPlanners, "tls", "", "Speak TLS, as each of the next four implies."},
+    {kPlanners, "tls-ca", "FILE", "Trust these authorities, in PEM, instead of the system's."},
+    {kPlanners, "tls-cert", "FILE", "For mutual TLS: your certificate chain, in PEM."},
+    {kPlanners, "tls-key", "FILE", "Its key."},
+    {kPlanners, "tls-server-name", "NAME", "The name in the server's certificate, if not HOST."},
+    {kPlanners, "max-attempts", "N", "While the server is unavailable: 1 to 5, the default."},
+
     {"", nullptr, "", "Options"},
     {kModels, "report", "FILE.html", "Write the plan as a web page too."},
     {kPartition, "trace", "FILE.json", "Write the schedule for Perfetto too."},
     {"", "json", "", "Print the whole answer as JSON instead of a table."},
     {kPlanners, "print-request", "", "Print the request as JSON instead of planning."},
-    {kPlanners, "server", "HOST:PORT", "Plan on that server instead of in this process."},
     {kPlanners, "timeout", "DURATION", "Give up after so long, such as 30s or 1h. Default 5m."},
     {"", "version", "", "Print the release."},
     {"", "help", "", "Print this; -h does too."},
@@ -103,6 +113,8 @@ absl::Status Apply(const Option& option, const std::string& value, Invocation& i
     invocation.version = true;
   } else if (name == "server") {
     invocation.server = value;
+  } else if (name.starts_with("tls") || name == "max-attempts") {
+    invocation.server_options[option.name] = value;
   } else if (name == "report" || name == "trace") {
     // Otherwise a forgotten file name would swallow the next option.
     if (value.starts_with('-')) return BadValue(name, "a file's name", value);
@@ -124,10 +136,16 @@ absl::Status Apply(const Option& option, const std::string& value, Invocation& i
 absl::StatusOr<Invocation> ParseCommandLine(int argc, char** argv) {
   constexpr int kFirstCode = 256;
   std::vector<option> table;
-  for (int code = kFirstCode; const Option& each : kOptions) {
-    const int argument = each.value.empty() ? no_argument : required_argument;
-    if (each.name != nullptr) table.push_back({each.name, argument, nullptr, code});
-    ++code;
+  // Names may have underscores, as the request's fields and the server's flags do.
+  std::array<std::string, kOptions.size()> underscored;
+  for (int index = 0; index < std::ssize(kOptions); ++index) {
+    const Option& each = kOptions[index];
+    if (each.name == nullptr) continue;
+    underscored[index] = absl::StrReplaceAll(each.name, {{"-", "_"}});
+    for (const char* name : {each.name, underscored[index].c_str()}) {
+      table.push_back({name, each.value.empty() ? no_argument : required_argument, nullptr,
+                       kFirstCode + index});
+    }
   }
   table.emplace_back();
 

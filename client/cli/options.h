@@ -27,6 +27,7 @@ struct Invocation {
   bool version = false;
   std::optional<std::string> report_path;
   std::optional<std::string> trace_path;
+  Options server_options;   // Those that say how to call the server.
   Options request_options;  // Those that describe the request.
 };
 

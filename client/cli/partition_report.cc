@@ -1,12 +1,11 @@
 #include "client/cli/partition_report.h"
 
-#include <cstdint>
-#include <set>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "client/cli/lists.h"
+#include "client/cli/plan_summary.h"
 #include "client/cli/provenance_report.h"
 #include "client/cli/terminal.h"
 #include "core/base/units.h"
@@ -14,109 +13,76 @@
 namespace shardplan::cli {
 namespace {
 
-Cell Contents(const v1::Part& part) {
-  if (part.modules().empty()) {
-    return {absl::StrCat(part.nodes_size(), part.nodes_size() == 1 ? " node" : " nodes")};
-  }
-  return WrapList(ModuleRanges({part.modules().begin(), part.modules().end()}));
-}
+constexpr int kShownKernels = 20;
+constexpr Align kRight = Align::kRight;
 
-// What the objective measures.
-enum class Measure : uint8_t { kStep, kBottleneck, kLatency, kCutBytes };
-
-bool IsFusion(const v1::PartitionResponse& plan) {
-  return !plan.parts().empty() && plan.parts(0).devices().empty() && !plan.parts(0).nodes().empty();
-}
-
-Measure MeasureOf(const v1::PartitionResponse& plan) {
-  if (plan.devices_lower_bound() > 0 || IsFusion(plan)) return Measure::kCutBytes;
-  if (plan.latency_seconds() > 0) return Measure::kLatency;
-  return plan.has_training() ? Measure::kStep : Measure::kBottleneck;
-}
-
-std::string PartsTable(const v1::PartitionResponse& plan) {
-  const bool is_timed = MeasureOf(plan) == Measure::kLatency;
+std::string PartsTable(const v1::PartitionResponse& plan, bool has_starts) {
+  const bool has_times = HasTimes(plan);
+  std::vector<Column> columns = {{"Part", kRight}, {"Devices"}, {"Contents"}, {"Nodes", kRight}};
+  if (plan.has_training()) columns.push_back({"Recompute"});
+  if (has_starts) columns.push_back({"Start", kRight});
+  if (has_times) columns.insert(columns.end(), {{"Compute", kRight}, {"Transfer", kRight}});
+  columns.push_back({"Peak / capacity", kRight});
   std::vector<Row> rows;
   for (const v1::Part& part : plan.parts()) {
     Cell devices = WrapList(NumberRanges({part.devices().begin(), part.devices().end()}));
-    if (part.threads() > 0)
+    if (part.threads() > 0) {
       absl::StrAppend(&devices.back(), " (", part.threads(), " of its cores)");
-    const std::string recomputes = part.recompute() == v1::FULL ? "yes" : "no";
-    rows.push_back({
-        {absl::StrCat(rows.size())},
-        devices,
-        Contents(part),
-        {is_timed ? FormatSeconds(part.start_seconds()) : recomputes},
-        {FormatSeconds(part.compute_seconds())},
-        {FormatSeconds(part.transfer_seconds())},
-        {absl::StrCat(FormatBytes(part.memory().peak_bytes()), " / ",
-                      FormatBytes(part.memory().capacity_bytes()))},
-    });
+    }
+    Row row = {
+        {absl::StrCat(rows.size())}, devices, Contents(part), {absl::StrCat(part.nodes_size())}};
+    if (plan.has_training()) row.push_back({part.recompute() == v1::FULL ? "yes" : "no"});
+    if (has_starts) row.push_back({FormatSeconds(part.start_seconds())});
+    if (has_times) {
+      row.push_back({FormatSeconds(part.compute_seconds())});
+      row.push_back({FormatSeconds(part.transfer_seconds())});
+    }
+    row.push_back({absl::StrCat(FormatBytes(part.memory().peak_bytes()), " / ",
+                                FormatBytes(part.memory().capacity_bytes()))});
+    rows.push_back(std::move(row));
   }
-  return FormatTable({{"Part", Align::kRight},
-                      {"Devices"},
-                      {"Modules"},
-                      is_timed ? Column{"Start", Align::kRight} : Column{"Recompute"},
-                      {"Compute", Align::kRight},
-                      {"Transfer", Align::kRight},
-                      {"Peak / capacity", Align::kRight}},
-                     rows);
+  return FormatTable(columns, rows);
 }
 
-// Only the parts of several nodes.
-std::string ClustersTable(const v1::PartitionResponse& plan) {
-  std::vector<Row> rows;
-  for (int index = 0; index < plan.parts_size(); ++index) {
-    const v1::Part& part = plan.parts(index);
-    if (part.nodes_size() == 1) continue;
+std::string Placement(const v1::PartitionResponse& plan, const PlanSummary& summary) {
+  std::string lines = absl::StrCat("\nDevices      ", summary.devices);
+  if (!summary.devices_remark.empty()) absl::StrAppend(&lines, " (", summary.devices_remark, ")");
+  if (!plan.has_training()) return lines;
+  return absl::StrCat(lines, "\nSchedule     ", ScheduleName(plan.training().schedule()),
+                      ", micro-batches: ", plan.training().micro_batches());
+}
 
+// The largest parts of several nodes.
+std::string Kernels(const v1::PartitionResponse& plan, const PlanSummary& summary) {
+  std::vector<Row> rows;
+  for (const int index : Largest(std::min(summary.fused_parts, kShownKernels), plan.parts_size(),
+                                 [&](int part) { return plan.parts(part).nodes_size(); })) {
+    const v1::Part& part = plan.parts(index);
     rows.push_back({{absl::StrCat(index)},
                     {absl::StrCat(part.inputs_size())},
                     {absl::StrCat(part.outputs_size())},
                     WrapList({part.nodes().begin(), part.nodes().end()})});
   }
-  return FormatTable({{"Part", Align::kRight},
-                      {"Inputs", Align::kRight},
-                      {"Outputs", Align::kRight},
-                      {"Nodes"}},
-                     rows) +
-         absl::StrCat("\nUnfused      ", plan.parts_size() - rows.size(), " nodes");
-}
-
-std::string DevicesLine(const v1::PartitionResponse& plan) {
-  std::set<int> devices;
-  for (const v1::Part& part : plan.parts()) devices.insert(part.devices(0));
-  const int replicas = plan.parts(0).devices_size();
-  return absl::StrCat("\nDevices      ", devices.size(),
-                      replicas > 1 ? absl::StrCat(" for each of ", replicas, " replicas") : "",
-                      std::ssize(devices) == plan.devices_lower_bound()
-                          ? " (proven fewest)"
-                          : absl::StrCat(" (at least ", plan.devices_lower_bound(), ")"));
-}
-
-std::string Gap(double objective, double lower_bound) {
-  if (objective <= lower_bound) return "proven optimal";
-  if (lower_bound <= 0) return "gap unknown";
-  const double percent = 100 * (objective / lower_bound - 1);
-  return percent < 0.01 ? "gap under 0.01%" : absl::StrFormat("gap %.2f%%", percent);
+  std::string text =
+      FormatTable({{"Part", kRight}, {"Inputs", kRight}, {"Outputs", kRight}, {"Nodes"}}, rows);
+  if (summary.fused_parts > kShownKernels) {
+    absl::StrAppend(&text, "These are the largest ", kShownKernels, "; --json lists them all.\n");
+  }
+  return absl::StrCat(text, "\nKernels      ", summary.fused_parts, " fused, ",
+                      plan.parts_size() - summary.fused_parts, " of one node");
 }
 
 }  // namespace
 
-std::string PartitionReport(const v1::PartitionResponse& plan) {
-  constexpr const char* kUnits[] = {" a training step", " a micro-batch", " from start to end",
-                                    " between parts"};
-  const Measure measure = MeasureOf(plan);
-  const auto format = [&](double figure) {
-    return measure == Measure::kCutBytes ? FormatBytes(figure) : FormatSeconds(figure);
-  };
-  std::string report = IsFusion(plan) ? ClustersTable(plan) : PartsTable(plan);
-  if (plan.devices_lower_bound() > 0) report += DevicesLine(plan);
-  absl::StrAppend(&report, "\nObjective    ", format(plan.objective()),
-                  kUnits[static_cast<int>(measure)], "\n");
-  absl::StrAppend(&report, "Lower bound  ", format(plan.lower_bound()), " (",
-                  Gap(plan.objective(), plan.lower_bound()), ")\n");
-  return report + ProvenanceReport(plan.provenance());
+std::string PartitionReport(const v1::PartitionRequest& request,
+                            const v1::PartitionResponse& plan) {
+  const PlanSummary summary = Summarize(request, plan);
+  return absl::StrCat(
+      request.has_fusion() ? Kernels(plan, summary)
+                           : PartsTable(plan, request.has_latency()) + Placement(plan, summary),
+      "\nObjective    ", summary.objective, " (", absl::AsciiStrToLower(summary.measure),
+      ")\nLower bound  ", summary.lower_bound, " (", summary.gap, ")\n",
+      ProvenanceReport(plan.provenance()));
 }
 
 }  // namespace shardplan::cli

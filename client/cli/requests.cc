@@ -180,27 +180,28 @@ absl::Status ReadHardware(const Options& options, bool required, Request& reques
 
 absl::Status ReadGoal(const Options& options, v1::PartitionRequest& request) {
   using Request = v1::PartitionRequest;
+  const auto set_goal = [&](Request::GoalCase goal) {
+    if (goal == Request::kThroughput) request.mutable_throughput();
+    if (goal == Request::kFit) request.mutable_fit();
+    if (goal == Request::kLatency) request.mutable_latency();
+    if (goal == Request::kLatency) request.mutable_inference();
+    if (goal == Request::kFusion) request.mutable_fusion();
+  };
   ABSL_RETURN_IF_ERROR(SetChoice<Request::GoalCase>(options, "goal",
                                                     {{"throughput", Request::kThroughput},
                                                      {"fit", Request::kFit},
                                                      {"latency", Request::kLatency},
                                                      {"fusion", Request::kFusion}},
-                                                    [&](Request::GoalCase goal) {
-                                                      if (goal == Request::kThroughput)
-                                                        request.mutable_throughput();
-                                                      if (goal == Request::kFit)
-                                                        request.mutable_fit();
-                                                      if (goal == Request::kLatency)
-                                                        request.mutable_latency();
-                                                      if (goal == Request::kLatency)
-                                                        request.mutable_inference();
-                                                      if (goal == Request::kFusion)
-                                                        request.mutable_fusion();
-                                                    }));
+                                                    set_goal));
   if (!request.has_fit()) {
     ABSL_RETURN_IF_ERROR(OnlyFor("--goal fit", {"saturate"}, options));
   }
   if (options.contains("saturate")) request.mutable_fit()->set_saturate(true);
+  if (!request.has_fusion()) {
+    ABSL_RETURN_IF_ERROR(OnlyFor("--goal fusion", {"max-nodes"}, options));
+  }
+  ABSL_RETURN_IF_ERROR(SetCount(
+      options, "max-nodes", [&](int count) { request.mutable_fusion()->set_max_nodes(count); }));
   if (request.goal_case() != Request::GOAL_NOT_SET && !request.has_throughput()) {
     return OnlyFor("--goal throughput", {"parts", "replication", "max-parts-per-device"}, options);
   }

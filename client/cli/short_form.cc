@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "core/base/errors.h"
 
 namespace shardplan::cli {
 namespace {
@@ -53,8 +52,8 @@ bool ReadLayout(std::string_view text, v1::Layout& layout) {
 absl::Status ReadShortForm(const Options& options, v1::RedistributeRequest& request) {
   for (const char* name : {"shape", "mesh", "from", "to"}) {
     if (options.contains(name)) continue;
-    return InvalidField(absl::StrCat("--", name),
-                        "is missing; the short form needs --shape, --mesh, --from and --to");
+    return BadUsage(absl::StrCat(
+        "--", name, " is missing; the short form needs --shape, --mesh, --from and --to"));
   }
   v1::Move& move = *request.add_tensors();
   move.set_name("tensor");
@@ -74,9 +73,7 @@ absl::Status ReadShortForm(const Options& options, v1::RedistributeRequest& requ
     } else if (name == "collectives") {
       request.set_method(v1::RedistributeRequest::COLLECTIVES);
     }
-    if (example.empty()) continue;
-    return InvalidField(absl::StrCat("--", name),
-                        absl::StrCat("cannot read ", Quoted(value), "; write it like ", example));
+    if (!example.empty()) return BadValue(name, absl::StrCat("a value such as ", example), value);
   }
   return absl::OkStatus();
 }

@@ -10,8 +10,8 @@
 #include "gmock/gmock.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "gtest/gtest.h"
+#include "tests/processes/scratch_folder.h"
 #include "tests/testing/onnx/models.h"
-#include "tests/testing/scratch.h"
 #include "tests/testing/text_proto.h"
 
 namespace shardplan::cli {
@@ -45,7 +45,7 @@ class RequestsTest : public testing::Test {
     return request;
   }
 
-  Scratch scratch_;
+  ScratchFolder scratch_;
   std::vector<std::string> assumptions_;
 };
 
@@ -78,7 +78,7 @@ TEST_F(RequestsTest, ADeviceListFillsHostsAndStatesItsDefaults) {
 
 TEST_F(RequestsTest, OptionsSetTheGoalAndTheWorkload) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"--goal fusion", "fusion {}"},
+      {"--goal fusion --max_nodes 4", "fusion { max_nodes: 4 }"},
       {"--goal latency", "latency {} inference {}"},
       {"--goal FIT --saturate --inference", "fit { saturate: true } inference {}"},
       {"--parts 8 --max-parts-per-device 2 --replication per-part --keep-whole a.*,b",
@@ -118,6 +118,18 @@ TEST_F(RequestsTest, AMisspeltFieldIsBlamedOnTheRightKindOfFile) {
   EXPECT_THAT(Read("{\"model_type\": \"llama\",\n]", "").status().message(), HasSubstr("near 2:"));
 }
 
+TEST_F(RequestsTest, AnEnumIsInEitherCaseAndAWrongOneGivesItsPlace) {
+  ExpectProto(Read(R"({"training": {"schedule": "gpipe"}})", "").value(),
+              "training { schedule: GPIPE }");
+  EXPECT_THAT(Read(R"({"fixedParts": [{"recompute": "full"}, {"recompute": "all"}]})", "")
+                  .status()
+                  .message(),
+              HasSubstr(R"(fixedParts[1].recompute: is "all"; it must be one of NONE, )"));
+  EXPECT_THAT(Read(R"({"nodes": [], "tensors": [{"kind": "weight"}]})", "").status().message(),
+              HasSubstr("tensors[0].kind: "));
+  EXPECT_THAT(Read("\r\n", "").status().message(), HasSubstr("input: is empty"));
+}
+
 TEST_F(RequestsTest, ReadsGzipAndNoticesItsEndMissing) {
   const std::string path = scratch_.Path("graph.gz");
   gzFile file = gzopen(path.c_str(), "wb");
@@ -141,6 +153,7 @@ TEST_F(RequestsTest, NoOptionIsIgnoredOrGuessedAt) {
       {kGraph, "--dtype bf16", "--dtype is only"},
       {kGraph, "--goal fastest", "throughput, fit, latency, fusion"},
       {kGraph, "--goal fit --parts 2", "only for --goal throughput"},
+      {kGraph, "--max-nodes 2", "only for --goal fusion"},
       {kGraph, "--saturate", "only for --goal fit"},
       {kGraph, "--inference --micro-batches 4", "only for training"},
       {kGraph, "--parts 2.5", "whole number"},

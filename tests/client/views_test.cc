@@ -1,4 +1,4 @@
-// The timeline, the trace and the pages, on responses written here.
+// The timeline, the trace and the pages.
 #include <map>
 #include <string>
 #include <vector>
@@ -9,8 +9,10 @@
 #include "client/cli/views/partition_page.h"
 #include "client/cli/views/timeline.h"
 #include "client/cli/views/trace.h"
+#include "core/planner.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tests/testing/graphs.h"
 #include "tests/testing/random.h"
 #include "tests/testing/text_proto.h"
 
@@ -18,11 +20,20 @@ namespace shardplan::cli {
 namespace {
 
 using Plan = v1::PartitionResponse;
+using Request = v1::PartitionRequest;
 using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
 constexpr TimelineLimits kRoomy = {.lanes = 1000, .slices = 100'000};
+
+Timeline Draw(const Plan& plan, std::string_view request = "") {
+  return MakeTimeline(FromText<Request>(request), plan, kRoomy).value();
+}
+
+std::string PageOf(const Plan& plan, std::string_view request = "") {
+  return PartitionPage("", FromText<Request>(request), plan).value();
+}
 
 // Each part takes 1 s forward and 2 s backward.
 Plan Pipeline(const std::vector<std::vector<int>>& devices, int micro_batches,
@@ -64,7 +75,7 @@ const Plan kLatency = FromText<Plan>(R"pb(
 
 TEST(TimelineTest, FollowsTheSchedules) {
   const auto timeline = [](v1::Schedule schedule) {
-    return MakeTimeline(Pipeline({{0}, {1}}, 3, schedule), Goal::kThroughput, kRoomy);
+    return Draw(Pipeline({{0}, {1}}, 3, schedule));
   };
   EXPECT_EQ(Order(timeline(v1::GPIPE).lanes[0]), "A0 A1 A2 a0 a1 a2");
   EXPECT_EQ(Order(timeline(v1::ONE_F_ONE_B).lanes[0]), "A0 A1 a0 A2 a1 a2");
@@ -73,21 +84,54 @@ TEST(TimelineTest, FollowsTheSchedules) {
 }
 
 TEST(TimelineTest, InterleavesAsMegatronDoes) {
-  for (const v1::Schedule schedule : {v1::INTERLEAVED, v1::ZERO_BUBBLE}) {
-    const Timeline timeline =
-        MakeTimeline(Pipeline({{0}, {1}, {0}, {1}}, 4, schedule), Goal::kThroughput, kRoomy);
-    ASSERT_EQ(timeline.lanes.size(), 2);
-    EXPECT_EQ(Order(timeline.lanes[0]), "A0 A1 C0 C1 A2 c0 A3 c1 C2 a0 C3 a1 c2 c3 a2 a3");
-    EXPECT_EQ(Order(timeline.lanes[1]), "B0 B1 D0 d0 D1 d1 B2 b0 B3 b1 D2 d2 D3 d3 b2 b3");
-    // A device's work, and a bubble of one part for each other device.
-    EXPECT_EQ(timeline.seconds, 4 * 2 * 3 + 3);
-    EXPECT_EQ(timeline.notes.empty(), schedule == v1::INTERLEAVED);
+  const Timeline timeline = Draw(Pipeline({{0}, {1}, {0}, {1}}, 4, v1::INTERLEAVED));
+  ASSERT_EQ(timeline.lanes.size(), 2);
+  EXPECT_EQ(Order(timeline.lanes[0]), "A0 A1 C0 C1 A2 c0 A3 c1 C2 a0 C3 a1 c2 c3 a2 a3");
+  EXPECT_EQ(Order(timeline.lanes[1]), "B0 B1 D0 d0 D1 d1 B2 b0 B3 b1 D2 d2 D3 d3 b2 b3");
+  // A device's work, and a bubble of one part for each other device.
+  EXPECT_EQ(timeline.seconds, 4 * 2 * 3 + 3);
+}
+
+TEST(TimelineTest, EndsAtTheStepOfPlansInRounds) {
+  const auto base = FromText<Request>(R"pb(
+    transformer {
+      layers: 9
+      hidden_size: 1024
+      ffn_size: 4096
+      heads: 8
+      vocab_size: 8000
+      sequence_length: 2048
+    }
+    inventory { hosts { devices { kind: "l4" count: 4 } } })pb");
+  for (const char* choices :
+       {"training { schedule: INTERLEAVED } throughput { parts: 8 max_parts_per_device: 2 }",
+        "training { schedule: ZERO_BUBBLE } throughput { parts: 8 max_parts_per_device: 2 }",
+        "training { schedule: ZERO_BUBBLE micro_batches: 7 micro_batch_size: 2 recompute: FULL } "
+        "throughput { parts: 2 }"}) {
+    const Request request = With(base, choices);
+    const Plan plan = Partition(request).value();
+    const Timeline timeline = MakeTimeline(request, plan, kRoomy).value();
+    EXPECT_NEAR(timeline.seconds / plan.step_seconds(), 1, 1e-12) << choices;
+    EXPECT_EQ(absl::StrContains(PartitionPage("", request, plan).value(), "weight gradients"),
+              request.training().schedule() == v1::ZERO_BUBBLE);
+  }
+}
+
+// The formula is exact where no part is slower than the last.
+TEST(TimelineTest, EndsAtTheStepOrSaysHowFarFromIt) {
+  for (const v1::Schedule schedule : {v1::GPIPE, v1::ONE_F_ONE_B}) {
+    Request request = TrainingRequest(ChainGraph({1, 2, 3}), OneHost(3), 7, 3);
+    request.mutable_training()->set_schedule(schedule);
+    Plan plan = Partition(request).value();
+    EXPECT_DOUBLE_EQ(Draw(plan).seconds, plan.step_seconds());
+    EXPECT_THAT(Draw(plan).notes, testing::IsEmpty());
+    plan.set_step_seconds(2 * plan.step_seconds());
+    EXPECT_THAT(Draw(plan).notes, testing::ElementsAre(HasSubstr("50.0% less")));
   }
 }
 
 TEST(TimelineTest, ReplicasTakeMicroBatchesInTurn) {
-  const Timeline timeline =
-      MakeTimeline(Pipeline({{0, 1, 2, 3}, {4, 5}}, 7), Goal::kThroughput, kRoomy);
+  const Timeline timeline = Draw(Pipeline({{0, 1, 2, 3}, {4, 5}}, 7));
   ASSERT_EQ(timeline.lanes.size(), 3);
   EXPECT_EQ(timeline.lanes[1].device, 2);
   EXPECT_EQ(Order(timeline.lanes[1]), "A2 A6 a2 a6");
@@ -100,7 +144,7 @@ TEST(TimelineTest, EndsWithTheLongestFinish) {
   plan.mutable_parts(0)->set_optimizer_seconds(3);
   plan.mutable_parts(1)->set_synchronization_seconds(2);
   plan.mutable_parts(1)->set_optimizer_seconds(2);
-  EXPECT_EQ(MakeTimeline(plan, Goal::kThroughput, kRoomy).seconds, 4 + 3 + 4);
+  EXPECT_EQ(Draw(plan).seconds, 4 + 3 + 4);
 }
 
 TEST(TimelineTest, EveryMicroBatchGoesThroughEveryPartInOrder) {
@@ -117,11 +161,12 @@ TEST(TimelineTest, EveryMicroBatchGoesThroughEveryPartInOrder) {
       }
     }
     const int micro_batches = up_to(14);
-    Plan plan = Pipeline(devices, micro_batches, static_cast<v1::Schedule>(up_to(4)));
+    Plan plan =
+        Pipeline(devices, micro_batches, static_cast<v1::Schedule>(up_to(trial % 3 == 1 ? 3 : 2)));
     for (v1::Part& part : *plan.mutable_parts()) part.set_compute_seconds(2 + up_to(5));
 
     std::map<int, std::map<int, Slice>> passes;  // By micro-batch, in the order that it needs.
-    for (const Lane& lane : MakeTimeline(plan, Goal::kThroughput, kRoomy).lanes) {
+    for (const Lane& lane : Draw(plan).lanes) {
       double free_at = 0;
       for (const Slice& slice : lane.slices) {
         ASSERT_GE(slice.start, std::exchange(free_at, slice.end)) << trial;
@@ -144,7 +189,7 @@ TEST(TimelineTest, EveryMicroBatchGoesThroughEveryPartInOrder) {
 
 TEST(TimelineTest, GivesUpRowsBeforeMicroBatches) {
   const Plan plan = Pipeline({{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}}, 10);
-  const Timeline timeline = MakeTimeline(plan, Goal::kThroughput, {.lanes = 32, .slices = 100});
+  const Timeline timeline = MakeTimeline({}, plan, {.lanes = 32, .slices = 100}).value();
   ASSERT_EQ(timeline.lanes.size(), 5);
   EXPECT_EQ(timeline.lanes.back().device, 8);
   EXPECT_EQ(timeline.seconds, (9 + 10 - 1) * 3);
@@ -153,13 +198,21 @@ TEST(TimelineTest, GivesUpRowsBeforeMicroBatches) {
 TEST(TimelineTest, InferenceHasNoBackwardPass) {
   const Plan plan = FromText<Plan>(R"pb(parts { devices: 0 compute_seconds: 1 }
                                         parts { devices: 1 compute_seconds: 2 })pb");
-  const Timeline timeline = MakeTimeline(plan, Goal::kThroughput, kRoomy);
+  const Timeline timeline = Draw(plan);
   EXPECT_EQ(Order(timeline.lanes[1]), "B0 B1 B2 B3 B4 B5 B6 B7");
   EXPECT_EQ(timeline.seconds, 1 + 8 * 2);
 }
 
+TEST(TimelineTest, AStreamKeepsASharedDeviceBusyAndAFitIsOnePass) {
+  const Plan plan = FromText<Plan>(R"pb(parts { devices: 0 compute_seconds: 1 }
+                                        parts { devices: 1 compute_seconds: 2 }
+                                        parts { devices: 0 compute_seconds: 1 })pb");
+  EXPECT_EQ(Draw(plan).seconds, 1 + 8 * 2 + 1);
+  EXPECT_EQ(Order(Draw(plan, "fit {}").lanes[0]), "A0 C0");
+}
+
 TEST(TimelineTest, PartsThatRunSideBySideGetALaneEach) {
-  const Timeline timeline = MakeTimeline(kLatency, Goal::kLatency, kRoomy);
+  const Timeline timeline = Draw(kLatency, "latency {}");
   ASSERT_EQ(timeline.lanes.size(), 3);
   EXPECT_EQ(Order(timeline.lanes[0]), "A-1 B-1");
   EXPECT_EQ(timeline.lanes[1].device, 0);
@@ -169,16 +222,17 @@ TEST(TimelineTest, PartsThatRunSideBySideGetALaneEach) {
 
 // Perfetto reads times in microseconds, keeps nanoseconds, and needs a thread's slices to nest.
 TEST(TraceTest, IsJsonWhoseSlicesNestOnNamedThreads) {
-  Plan awkward = Pipeline({{0, 1}, {2, 3}, {0, 1}, {2, 3}}, 12, v1::ZERO_BUBBLE);
+  Plan awkward = Pipeline({{0, 1}, {2, 3}, {0, 1}, {2, 3}}, 12, v1::INTERLEAVED);
   for (v1::Part& part : *awkward.mutable_parts()) {
     part.set_compute_seconds(1e-3 / 3);
     part.set_backward_seconds(1e-3 / 7);
     part.set_transfer_seconds(1e-5 / 11);
   }
-  for (const auto& [plan, goal, slices] : {std::tuple(awkward, Goal::kThroughput, 2 + 4 * 6 * 4),
-                                           std::tuple(kLatency, Goal::kLatency, 5)}) {
+  for (const auto& [plan, goal, slices] :
+       {std::tuple(awkward, "", 1 + 4 * 6 * 4), std::tuple(kLatency, "latency {}", 5)}) {
     google::protobuf::Struct trace;
-    ASSERT_EQ(ParseJson(PerfettoTrace(plan, goal).value(), trace), absl::OkStatus());
+    ASSERT_EQ(ParseJson(PerfettoTrace(FromText<Request>(goal), plan).value(), trace),
+              absl::OkStatus());
     std::map<double, std::vector<int64_t>> open_ends;
     int count = 0;
     int64_t last = 0;
@@ -192,39 +246,53 @@ TEST(TraceTest, IsJsonWhoseSlicesNestOnNamedThreads) {
       const int64_t end = start + static_cast<int64_t>(1e3 * event.at("dur").number_value());
       while (!ends.empty() && ends.back() <= start) ends.pop_back();
       const bool is_transfer = event.at("name").string_value() == "Transfers";
-      EXPECT_EQ(ends, is_transfer ? std::vector{end} : std::vector<int64_t>());
+      ASSERT_EQ(ends.size(), is_transfer ? 1 : 0);
+      // A pipeline's transfers are drawn last, and a single pass pays for them first.
+      if (is_transfer) {
+        EXPECT_TRUE(plan.has_training() ? end == ends[0] : start == 0 && end < ends[0]);
+      }
       ends.push_back(end);
       last = std::max(last, end);
       ++count;
     }
     EXPECT_EQ(count, slices);
-    EXPECT_NEAR(last, 1e9 * MakeTimeline(plan, goal, kRoomy).seconds, 125);
+    EXPECT_NEAR(last, 1e9 * Draw(plan, goal).seconds, 125);
   }
 }
 
 TEST(PageTest, AFitPlanIsInBytesAndShowsASharedDeviceOnce) {
   Plan plan = With(Pipeline({{0}, {1}, {0}}, 4), "objective: 2048 lower_bound: 1024");
-  EXPECT_THAT(PartitionPage("", plan, Goal::kFit), HasSubstr("Timeline"));
+  EXPECT_THAT(PageOf(plan, "fit {}"), HasSubstr("Timeline"));
   for (v1::Part& part : *plan.mutable_parts()) part.clear_compute_seconds();
-  const std::string page = PartitionPage("", plan, Goal::kFit);
+  const std::string page = PageOf(plan, "fit {}");
   EXPECT_THAT(page, AllOf(HasSubstr("2.00 KiB"), HasSubstr("1.00 KiB"), HasSubstr(">0, 2<"),
                           Not(HasSubstr("Timeline")), Not(HasSubstr(">0 s<"))));
   EXPECT_EQ(std::vector<std::string>(absl::StrSplit(page, "1.00 GiB of 4.00 GiB")).size(), 3);
-  EXPECT_THAT(PerfettoTrace(plan, Goal::kFit).status().message(), HasSubstr("no times"));
+  EXPECT_THAT(PerfettoTrace({}, plan).status().message(), HasSubstr("no times"));
+}
+
+TEST(PageTest, APartWithMoreReplicasHasAShorterBar) {
+  EXPECT_THAT(PageOf(Pipeline({{0, 1}, {2}}, 4)),
+              AllOf(HasSubstr("replicas differ by part"), HasSubstr(R"("Forward: 500 ms")"),
+                    HasSubstr(R"("Forward: 1.00 s")")));
 }
 
 TEST(PageTest, ALatencyPlanHasStartsAndThreads) {
-  EXPECT_THAT(PartitionPage("", kLatency, Goal::kLatency),
+  EXPECT_THAT(PageOf(kLatency, "latency {}"),
               AllOf(HasSubstr("Latency</span><b>1.25 s"), HasSubstr("Threads"),
                     HasSubstr("Part 2 forward: 600 ms from 400 ms"), Not(HasSubstr("Memory"))));
 }
 
 TEST(PageTest, AHugeFusionPlanShowsItsLargestKernels) {
   Plan plan;
-  for (int part = 0; part < 100'000; ++part) plan.add_parts()->add_nodes(std::string(500, 'n'));
-  *plan.mutable_parts(99'999) = FromText<v1::Part>(R"(nodes: ["add", "relu"] inputs: "bias")");
-  const std::string page = PartitionPage("", plan, Goal::kFusion);
-  EXPECT_THAT(page, AllOf(HasSubstr("add, relu"), HasSubstr("bias"), HasSubstr("of 100000 parts"),
+  for (int part = 0; part < 100'000; ++part) {
+    plan.add_parts()->add_nodes(std::string(500, 'n'));
+    if (part % 2 == 1) plan.mutable_parts(part)->add_nodes("next");
+  }
+  *plan.mutable_parts(99'999) =
+      FromText<v1::Part>(R"(nodes: ["mul", "add", "relu"] inputs: "bias")");
+  const std::string page = PageOf(plan, "fusion {}");
+  EXPECT_THAT(page, AllOf(HasSubstr("add, relu"), HasSubstr("bias"), HasSubstr("of 50000 kernels"),
                           Not(HasSubstr("Devices")), Not(HasSubstr("Timeline"))));
   EXPECT_LT(page.size(), 100'000);
 }
@@ -234,7 +302,7 @@ TEST(PageTest, AHugePipelineIsSampledAndSaysSo) {
   for (int part = 0; part < 1024; ++part) devices[part] = {part, 2000 + part, 4000 + part};
   Plan plan = Pipeline(devices, 3 << 22);
   plan.mutable_parts(1000)->mutable_memory()->set_peak_bytes(int64_t{3} << 30);
-  const std::string page = PartitionPage("", plan, Goal::kThroughput);
+  const std::string page = PageOf(plan);
   EXPECT_LT(page.size(), 1'000'000);
   for (const char* words : {"3.00 GiB of", "Device 1023<", "of its 4194304 micro-batches",
                             "4 of its 1024 rows", "busiest of 3 replicas"}) {

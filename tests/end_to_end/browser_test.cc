@@ -13,7 +13,7 @@
 #include "shardplan/v1/autotune.pb.h"
 #include "shardplan/v1/partition.pb.h"
 #include "tests/processes/process.h"
-#include "tests/testing/scratch.h"
+#include "tests/processes/scratch_folder.h"
 
 namespace shardplan {
 namespace {
@@ -67,7 +67,7 @@ class BrowserTest : public testing::Test {
   }
 
   const char* const browser_ = std::getenv("SHARDPLAN_BROWSER");
-  Scratch scratch_;
+  ScratchFolder scratch_;
   std::map<std::string, std::string> facts_;
 };
 
@@ -82,6 +82,16 @@ TEST_F(BrowserTest, DrawsAPipelineToScale) {
   EXPECT_EQ(facts_["misplaced slices"], "0");
   EXPECT_EQ(facts_["misplaced names"], "0");
   EXPECT_EQ(facts_["zoom"], "4");
+}
+
+TEST_F(BrowserTest, DrawsZeroBubblesThreeKindsOfPass) {
+  v1::PartitionResponse plan;
+  const std::string request = SHARDPLAN_EXAMPLES "/llama3-8b.json";
+  Open({"partition", request, "--devices=2xh200", "--parts=4", "--max-parts-per-device=2",
+        "--schedule=zero-bubble", "--micro-batches=4"},
+       plan);
+  EXPECT_EQ(facts_["passes"], "24,24");
+  EXPECT_EQ(facts_["misplaced slices"], "0");
 }
 
 TEST_F(BrowserTest, DrawsAutoTunesCandidates) {

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/files.h"
 #include "client/cli/json.h"
@@ -13,9 +14,9 @@
 #include "shardplan/v1/partition.pb.h"
 #include "tests/end_to_end/requests.h"
 #include "tests/processes/process.h"
+#include "tests/processes/scratch_folder.h"
 #include "tests/processes/server_process.h"
 #include "tests/testing/onnx/models.h"
-#include "tests/testing/scratch.h"
 
 namespace shardplan {
 namespace {
@@ -83,7 +84,7 @@ TEST(CliTest, ReadsStandardInputAndPrintsJson) {
 }
 
 TEST(CliTest, PlansAnOnnxModel) {
-  const Scratch scratch;
+  const ScratchFolder scratch;
   const std::string model = scratch.Write("model.onnx", OnnxFromText(R"(
     mlp (float[batch, 4096] x) => (float[batch, 4096] y)
     <float[4096, 4096] "up.weight" = ["location": "absent"],
@@ -121,8 +122,27 @@ TEST(CliTest, PlansAConfigFromStandardInput) {
       HasSubstr("on 8 devices"));
 }
 
+TEST(CliTest, PlansAndDrawsEveryGoalAndSchedule) {
+  const ScratchFolder scratch;
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases = {
+      {{"--goal=fit", "--saturate"}, "2 replicas of 1, proven fewest"},
+      {{"--goal=latency"}, "Latency"},
+      {{"--goal=fusion"}, "Bytes between parts"},
+      {{"--inference"}, "Time per micro-batch"},
+      {{"--parts=4", "--max-parts-per-device=2"}, "Interleaved 1F1B"},
+      {{"--parts=2", "--schedule=zero-bubble"}, "Zero-bubble"},
+      {{"--parts=2", "--replication=per-part", "--devices=3xh100"}, "replicas differ by part"}};
+  for (auto [words, said] : cases) {
+    words.insert(words.begin(), {"partition", "-", "--report", scratch.Path("plan.html")});
+    const Outcome outcome = Cli(words, kTwoLayers);
+    EXPECT_THAT(absl::AsciiStrToLower(outcome.out), HasSubstr(absl::AsciiStrToLower(said)))
+        << outcome.err;
+    EXPECT_THAT(cli::ReadFile(scratch.Path("plan.html")).value(), HasSubstr(said));
+  }
+}
+
 TEST(CliTest, WritesAReportAndATraceButOverNoInput) {
-  const Scratch scratch;
+  const ScratchFolder scratch;
   const std::string page = scratch.Path("plan.html");
   const std::string trace = scratch.Path("trace.json");
   EXPECT_EQ(Cli({"partition", kLlama, "--report", page, "--trace", trace}).out,
@@ -149,9 +169,8 @@ TEST(CliTest, RedistributesOneTensorWithoutAFile) {
   EXPECT_EQ(outcome.exit_code, 0);
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("1  reduce-scatter  dp    dp,tp\n"),
                                  HasSubstr("6.00 MiB by the busiest device (the floor)")));
-  ExpectFailure(Cli({"redistribute", "--shape=8", "--mesh=a=2", "--from=a"}), 3,
-                "--to: is missing");
-  ExpectFailure(Cli({"redistribute", "--shape=8", "--mesh=a", "--from=a", "--to=_"}), 3, "dp=4");
+  ExpectFailure(Cli({"redistribute", "--shape=8", "--mesh=a=2", "--from=a"}), 2, "--to is missing");
+  ExpectFailure(Cli({"redistribute", "--shape=8", "--mesh=a", "--from=a", "--to=_"}), 2, "dp=4");
   ExpectFailure(Cli({"redistribute", kLlama, "--shape=8"}), 2, "without a request file");
   ExpectFailure(Cli({"partition", "--shape=8"}), 2, "only for redistribute");
 }
@@ -170,6 +189,7 @@ TEST(CliTest, BadUsageExitsWith2) {
   ExpectFailure(Cli({"partition", kLlama, kLlama}), 2, "one request file");
   ExpectFailure(Cli({"partition", kLlama, "--jsno"}), 2, "--jsno");
   ExpectFailure(Cli({"partition", kLlama, "--server="}), 2, "HOST:PORT");
+  ExpectFailure(Cli({"partition", kLlama, "--tls"}), 2, "--tls is only for --server");
   ExpectFailure(Cli({"partition", kLlama, "--timeout=30"}), 2, "such as 30s");
 }
 

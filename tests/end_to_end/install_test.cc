@@ -10,8 +10,8 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/processes/process.h"
+#include "tests/processes/scratch_folder.h"
 #include "tests/testing/onnx/models.h"
-#include "tests/testing/scratch.h"
 
 namespace shardplan {
 namespace {
@@ -26,7 +26,7 @@ std::string Succeed(std::vector<std::string> command, std::string_view input = "
 }
 
 TEST(InstallTest, TheProgramsRunAndAnotherProjectLinksTheLibraries) {
-  const Scratch scratch;
+  const ScratchFolder scratch;
   Succeed({CMAKE, "--install", SHARDPLAN_BUILD, "--prefix", scratch.Path("first")});
   const std::string prefix = scratch.Path("moved");
   std::filesystem::rename(scratch.Path("first"), prefix);

@@ -112,6 +112,27 @@ TEST_F(TlsTest, RequiresCallersCertificatesAndTakesNewFilesWhileServing) {
   EXPECT_FALSE(Reaches(server, Options("new", "old")));
 }
 
+TEST_F(TlsTest, TheCommandLineSpeaksMutualTls) {
+  const ServerProcess server({Flag("cert", "old/server.pem"), Flag("key", "old/server.key"),
+                              Flag("client_ca", "old/ca.pem")});
+  const auto plan = [&](std::vector<std::string> words) {
+    words.insert(words.begin(), {SHARDPLAN_CLI, "partition", SHARDPLAN_EXAMPLES "/graph.json",
+                                 "--server", server.address(), "--max-attempts=1"});
+    return Process(words).Wait();
+  };
+  const std::string ca = "--tls-ca=" + scratch_.Path("old/ca.pem");
+  const std::string cert = "--tls-cert=" + scratch_.Path("old/client.pem");
+  const std::string key = "--tls-key=" + scratch_.Path("old/client.key");
+  EXPECT_THAT(plan({ca, cert, key}).out, testing::HasSubstr("Fingerprint"));
+  EXPECT_EQ(plan({ca, cert, key, "--tls-server-name=planner.test"}).exit_code, 0);
+  EXPECT_EQ(plan({ca, cert, key, "--tls-server-name=other.test"}).exit_code, 6);
+  EXPECT_EQ(plan({ca}).exit_code, 6);
+  EXPECT_EQ(plan({}).exit_code, 6);
+  EXPECT_THAT(plan({ca, cert}).err, testing::HasSubstr("--tls-key: is required"));
+  EXPECT_THAT(plan({"--max-attempts=6"}).err, testing::HasSubstr("--max-attempts: "));
+  EXPECT_EQ(plan({ca, cert, key, "--report", scratch_.Path("old/client.key")}).exit_code, 2);
+}
+
 TEST_F(TlsTest, BadFilesEndStartUpInOneLine) {
   const auto expect_refusal = [&](const std::string& flag, const std::string& words) {
     const Outcome outcome =

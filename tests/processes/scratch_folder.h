@@ -20,9 +20,11 @@ class ScratchFolder {
 
   std::string Path(const std::string& name = "") const { return path_ + "/" + name; }
 
-  void Write(const std::string& name, std::string_view text) const {
+  // Returns the file's path.
+  std::string Write(const std::string& name, std::string_view text) const {
     std::filesystem::create_directories(std::filesystem::path(Path(name)).parent_path());
-    std::ofstream(Path(name)) << text;
+    CHECK(std::ofstream(Path(name)) << text);
+    return Path(name);
   }
 
  private:

@@ -26,6 +26,13 @@ std::string Words(std::string_view enumerator) {
 
 std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 
+// Such as "226,760".
+std::string Thousands(double count) {
+  std::string text = absl::StrFormat("%.0f", count);
+  for (auto place = std::ssize(text) - 3; place > 0; place -= 3) text.insert(place, ",");
+  return text;
+}
+
 // Such as "data 8 × tensor 4".
 std::string Degrees(const v1::Parallelism& layout) {
   std::string text = absl::StrCat("data ", layout.data());
@@ -38,11 +45,11 @@ std::string Degrees(const v1::Parallelism& layout) {
 
 Html Tiles(const v1::Candidate& best) {
   Html tiles =
-      Tile("Training step", FormatSeconds(best.step_seconds()), "Of candidate 1") +
+      Tile("Training step", FormatSeconds(best.step_seconds()), "of candidate 1") +
       Tile("Devices", absl::StrCat(best.mesh().devices_size()), Degrees(best.parallelism())) +
       Tile("Model FLOPs utilisation", Percent(best.model_flops_utilization()));
   if (best.tokens_per_second() > 0) {
-    tiles += Tile("Tokens a second", absl::StrFormat("%.0f", best.tokens_per_second()));
+    tiles += Tile("Tokens a second", Thousands(best.tokens_per_second()));
   }
   return Element("div class=tiles", tiles);
 }
@@ -51,8 +58,8 @@ Html Candidates(const Response& response) {
   std::vector<HtmlRow> rows;
   for (const v1::Candidate& candidate : response.candidates()) {
     const v1::Parallelism& layout = candidate.parallelism();
-    std::string zero = absl::StrCat(layout.zero_stage());
-    if (layout.zero_stage() > 0) absl::StrAppend(&zero, " over ", layout.data_shard());
+    std::string zero = absl::StrCat("stage ", layout.zero_stage());
+    if (layout.zero_stage() > 0) absl::StrAppend(&zero, ", in groups of ", layout.data_shard());
     std::string schedule =
         layout.pipeline() > 1 ? Words(v1::Schedule_Name(layout.schedule())) : "-";
     if (layout.virtual_stages() > 1) absl::StrAppend(&schedule, " × ", layout.virtual_stages());

@@ -4,15 +4,16 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <numeric>
-#include <set>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/lists.h"
+#include "client/cli/plan_summary.h"
 #include "client/cli/views/html.h"
+#include "client/cli/views/timeline.h"
 #include "core/base/units.h"
 
 namespace shardplan::cli {
@@ -23,17 +24,12 @@ using Plan = v1::PartitionResponse;
 constexpr int kMaxRows = 128;
 constexpr TimelineLimits kLimits = {.lanes = 32, .slices = 4000};
 constexpr std::array kZooms = {1, 4, 16};
-constexpr std::array<std::string_view, 4> kColours = {"blue", "green", "grey", "pink"};
-
-// Up to `kMaxRows` of the indices below `count`: those of the largest sizes, in their own order.
-std::vector<int> Largest(int count, const auto& size) {
-  std::vector<int> indices(count);
-  std::iota(indices.begin(), indices.end(), 0);
-  std::ranges::stable_sort(indices, std::greater(), size);
-  indices.resize(std::min(count, kMaxRows));
-  std::ranges::sort(indices);
-  return indices;
-}
+// For each `Activity`.
+constexpr std::array<Segment, 5> kActivities = {{{"Forward", "blue"},
+                                                 {"Backward", "green"},
+                                                 {"Weight gradients", "sky"},
+                                                 {"Synchronisation", "grey"},
+                                                 {"Optimizer", "pink"}}};
 
 Html SampleNote(std::string_view which, int count, std::string_view things) {
   if (count <= kMaxRows) return {};
@@ -41,60 +37,27 @@ Html SampleNote(std::string_view which, int count, std::string_view things) {
                            "; --json lists them all."));
 }
 
-Html Contents(const v1::Part& part) {
-  if (part.modules().empty()) return List(WrapList({part.nodes().begin(), part.nodes().end()}));
-  return List(WrapList(ModuleRanges({part.modules().begin(), part.modules().end()})));
-}
-
-std::string_view ScheduleName(v1::Schedule schedule) {
-  if (schedule == v1::GPIPE) return "GPipe";
-  if (schedule == v1::INTERLEAVED) return "Interleaved 1F1B";
-  return schedule == v1::ZERO_BUBBLE ? "Zero-bubble" : "1F1B";
-}
-
-Html Tiles(const Plan& plan, Goal goal) {
-  const bool in_bytes = goal == Goal::kFit || goal == Goal::kFusion;
-  const auto format = in_bytes ? FormatBytes : FormatSeconds;
-  std::string_view objective = plan.has_training() ? "Training step" : "Time per micro-batch";
-  if (goal == Goal::kLatency) objective = "Latency";
-  if (in_bytes) objective = "Bytes between parts";
-  std::string gap = "Gap unknown";
-  if (plan.objective() <= plan.lower_bound()) {
-    gap = "Proven optimal";
-  } else if (plan.lower_bound() > 0) {
-    const double percent = 100 * (plan.objective() / plan.lower_bound() - 1);
-    gap = percent < 0.01 ? "Gap under 0.01%" : absl::StrFormat("Gap %.2f%%", percent);
-  }
-  std::set<int> devices;
+Html Tiles(const Plan& plan, const PlanSummary& summary, bool is_fusion) {
   int64_t nodes = 0;
-  int clusters = 0;
-  for (const v1::Part& part : plan.parts()) {
-    devices.insert(part.devices().begin(), part.devices().end());
-    nodes += part.nodes_size();
-    clusters += part.nodes_size() > 1 ? 1 : 0;
-  }
-  Html tiles = Tile(objective, format(plan.objective())) +
-               Tile("Lower bound", format(plan.lower_bound()), gap) +
-               Tile("Parts", absl::StrCat(plan.parts_size()), absl::StrCat("Of ", nodes, " nodes"));
-  if (goal == Goal::kFusion) {
-    tiles += Tile("Fused kernels", absl::StrCat(clusters), "Parts of several nodes");
-  } else {
-    tiles += Tile("Devices", absl::StrCat(devices.size()),
-                  goal == Goal::kFit
-                      ? absl::StrCat("One copy needs at least ", plan.devices_lower_bound())
-                      : "");
-  }
-  if (plan.has_training() && plan.training().micro_batches() > 0 && goal != Goal::kFusion) {
+  for (const v1::Part& part : plan.parts()) nodes += part.nodes_size();
+  Html tiles = Tile(summary.measure, summary.objective) +
+               Tile("Lower bound", summary.lower_bound, summary.gap) +
+               Tile("Parts", absl::StrCat(plan.parts_size()), absl::StrCat("of ", nodes, " nodes"));
+  tiles += is_fusion
+               ? Tile("Fused kernels", absl::StrCat(summary.fused_parts), "parts of several nodes")
+               : Tile("Devices", absl::StrCat(summary.devices), summary.devices_remark);
+  if (plan.has_training() && !is_fusion) {
     tiles += Tile("Micro-batches", absl::StrCat(plan.training().micro_batches()),
                   ScheduleName(plan.training().schedule()));
   }
   return Element("div class=tiles", tiles);
 }
 
-Html Kernels(const Plan& plan) {
+// The parts of several nodes.
+Html Kernels(const Plan& plan, const PlanSummary& summary) {
   std::vector<HtmlRow> rows;
-  for (const int index :
-       Largest(plan.parts_size(), [&](int part) { return plan.parts(part).nodes_size(); })) {
+  for (const int index : Largest(std::min(kMaxRows, summary.fused_parts), plan.parts_size(),
+                                 [&](int part) { return plan.parts(part).nodes_size(); })) {
     const v1::Part& part = plan.parts(index);
     const auto list = [](const auto& names) {
       return List(WrapList({names.begin(), names.end()}));
@@ -102,51 +65,62 @@ Html Kernels(const Plan& plan) {
     rows.push_back({absl::StrCat(index), absl::StrCat(part.nodes_size()), list(part.nodes()),
                     list(part.inputs()), list(part.outputs())});
   }
-  return Section("Kernels",
+  return Section("Fused kernels",
                  HtmlTable({{"Part"}, {"Size"}, {"Nodes"}, {"Reads"}, {"Writes"}}, rows) +
-                     SampleNote("largest", plan.parts_size(), "parts"));
+                     SampleNote("largest", summary.fused_parts, "kernels"));
 }
 
-std::vector<Segment> TimeSegments(const v1::Part& part, bool training) {
+std::vector<Segment> TimeSegments(const v1::Part& part, bool training, int replicas = 1) {
   std::vector<Segment> segments = {
-      {"Forward", "blue", part.compute_seconds() - part.backward_seconds()},
-      {"Backward", "green", part.backward_seconds()},
-      {"Transfers", "orange", part.transfer_seconds()}};
+      {"Forward", "blue", (part.compute_seconds() - part.backward_seconds()) / replicas},
+      {"Backward", "green", part.backward_seconds() / replicas},
+      {"Transfers", "orange", part.transfer_seconds() / replicas}};
   if (!training) segments.erase(segments.begin() + 1);
   return segments;
 }
 
-Html Stages(const Plan& plan, Goal goal) {
+Html Stages(const Plan& plan, const PlanSummary& summary, bool has_starts) {
+  // Where the numbers of replicas differ, a part's pace is its time over its number.
+  const bool uneven = summary.replicas == 0;
+  const auto divisor = [&](int index) { return uneven ? plan.parts(index).devices_size() : 1; };
   const auto seconds = [&](int index) {
     return plan.parts(index).compute_seconds() + plan.parts(index).transfer_seconds();
   };
-  const std::vector<int> shown = Largest(plan.parts_size(), seconds);
+  const auto pace = [&](int index) { return seconds(index) / divisor(index); };
+  const std::vector<int> shown = Largest(kMaxRows, plan.parts_size(), pace);
   double slowest = 0;
-  for (const int index : shown) slowest = std::max(slowest, seconds(index));
+  for (const int index : shown) slowest = std::max(slowest, pace(index));
+  const bool has_times = HasTimes(plan);
+  const bool has_threads = std::ranges::any_of(plan.parts(), &v1::Part::threads);
+
   std::vector<Column> columns = {{"Part"}, {"Devices"}, {"Contents"}, {"Nodes", Align::kRight}};
   if (plan.has_training()) columns.push_back({"Recomputes"});
-  if (goal == Goal::kLatency)
-    columns.insert(columns.end(), {{"Threads"}, {"Start", Align::kRight}});
-  if (slowest > 0)
-    columns.insert(columns.end(), {{"Time", Align::kRight}, {"For one micro-batch"}});
+  if (uneven) columns.push_back({"Replicas", Align::kRight});
+  if (has_threads) columns.push_back({"Threads", Align::kRight});
+  if (has_starts) columns.push_back({"Start", Align::kRight});
+  if (has_times) {
+    columns.push_back({"Time", Align::kRight});
+    columns.push_back({uneven ? "For one micro-batch, over its replicas" : "For one micro-batch"});
+  }
   std::vector<HtmlRow> rows;
   for (const int index : shown) {
     const v1::Part& part = plan.parts(index);
-    HtmlRow& row = rows.emplace_back(HtmlRow{absl::StrCat(index), NumberList(part.devices()),
-                                             Contents(part), absl::StrCat(part.nodes_size())});
+    HtmlRow& row =
+        rows.emplace_back(HtmlRow{absl::StrCat(index), NumberList(part.devices()),
+                                  List(Contents(part)), absl::StrCat(part.nodes_size())});
     if (plan.has_training()) row.emplace_back(part.recompute() == v1::FULL ? "yes" : "no");
-    if (goal == Goal::kLatency) {
-      row.emplace_back(part.threads() > 0 ? absl::StrCat(part.threads()) : "-");
-      row.emplace_back(FormatSeconds(part.start_seconds()));
-    }
-    if (slowest <= 0) continue;
+    if (uneven) row.emplace_back(absl::StrCat(part.devices_size()));
+    if (has_threads) row.emplace_back(part.threads() > 0 ? absl::StrCat(part.threads()) : "-");
+    if (has_starts) row.emplace_back(FormatSeconds(part.start_seconds()));
+    if (!has_times) continue;
     row.emplace_back(FormatSeconds(seconds(index)));
-    row.push_back(Bar(TimeSegments(part, plan.has_training()), slowest, 0, FormatSeconds));
+    row.push_back(
+        Bar(TimeSegments(part, plan.has_training(), divisor(index)), slowest, 0, FormatSeconds));
   }
   return Section("Stages",
-                 (slowest > 0 ? Legend(TimeSegments({}, plan.has_training())) : Html()) +
+                 (has_times ? Legend(TimeSegments({}, plan.has_training())) : Html()) +
                      HtmlTable(columns, rows) +
-                     SampleNote(slowest > 0 ? "slowest" : "first", plan.parts_size(), "parts"));
+                     SampleNote(has_times ? "slowest" : "first", plan.parts_size(), "parts"));
 }
 
 // Parts that share devices each state the memory of the whole device, so they share a row.
@@ -171,7 +145,7 @@ Html MemoryByDevice(const Plan& plan) {
   };
   const auto count = static_cast<int>(groups.size());
   std::vector<HtmlRow> rows;
-  for (const int group : Largest(count, fullness)) {
+  for (const int group : Largest(kMaxRows, count, fullness)) {
     const v1::Part& part = plan.parts(groups[group][0]);
     rows.push_back({NumberList(part.devices()), NumberList(groups[group]),
                     MemoryBar(part.memory(), scale), MemoryText(part.memory()),
@@ -224,13 +198,12 @@ Html DrawLane(const Lane& lane, double seconds, std::vector<int>& parts) {
   Html slices;
   for (const Slice& slice : lane.slices) {
     const double length = slice.end - slice.start;
-    const bool is_pass =
-        slice.activity == Activity::kForward || slice.activity == Activity::kBackward;
+    const bool is_pass = slice.activity < Activity::kSynchronization;
     const std::string label =
         is_pass ? absl::StrCat(slice.micro_batch >= 0 ? slice.micro_batch : slice.part) : "";
     const bool odd = (std::ranges::lower_bound(parts, slice.part) - parts.begin()) % 2 == 1;
     const std::string classes = absl::StrCat(
-        kColours[static_cast<int>(slice.activity)], odd ? " odd" : "",
+        kActivities[static_cast<int>(slice.activity)].colour, odd ? " odd" : "",
         ZoomClass(length / seconds, 0.002 + 0.006 * static_cast<double>(label.size())));
     std::string style = absl::StrFormat("left:%.4f%%;width:%.4f%%", 100 * slice.start / seconds,
                                         100 * length / seconds);
@@ -247,8 +220,25 @@ Html DrawLane(const Lane& lane, double seconds, std::vector<int>& parts) {
   return Element("div class=lane", slices) + Html::Trusted("\n");
 }
 
-Html Schedule(const Plan& plan, Goal goal) {
-  const Timeline timeline = MakeTimeline(plan, goal, kLimits);
+// Of what is drawn.
+Html TimelineLegend(const Timeline& timeline) {
+  std::array<bool, kActivities.size()> drawn = {};
+  bool transfers = false;
+  for (const Lane& lane : timeline.lanes) {
+    for (const Slice& slice : lane.slices) {
+      drawn[static_cast<int>(slice.activity)] = true;
+      transfers |= slice.transfer_seconds > 0;
+    }
+  }
+  std::vector<Segment> legend;
+  for (size_t activity = 0; activity < drawn.size(); ++activity) {
+    if (drawn[activity]) legend.push_back(kActivities[activity]);
+  }
+  if (transfers) legend.push_back({"Transfers", "orange"});
+  return Legend(legend);
+}
+
+Html Schedule(const Timeline& timeline, bool is_single_pass) {
   if (timeline.lanes.empty()) return {};
   Html names;
   Html lanes = Axis(timeline.seconds);
@@ -259,39 +249,36 @@ Html Schedule(const Plan& plan, Goal goal) {
     shared |= parts.size() > 1;
     names += Element("div", absl::StrCat("Device ", lane.device));
   }
-  std::vector<Segment> legend = TimeSegments({}, plan.has_training());
-  if (plan.has_training()) {
-    legend.insert(legend.end(), {{"Synchronisation", "grey"}, {"Optimizer", "pink"}});
-  }
-  Html content = Legend(legend);
+  Html content = TimelineLegend(timeline) + Element("span class=zoom", "Zoom");
   for (const int zoom : kZooms) {
     content +=
         Html::Trusted(absl::StrFormat("<input type=radio name=zoom id=zoom%1$d%2$s><label "
                                       "class=zoom for=zoom%1$d>%1$d&times;</label>",
                                       zoom, zoom == 1 ? " checked" : ""));
   }
-  content += Element("div class=timeline",
-                     Element("div class=names", names) +
-                         Element("div class=scroll", Element("div class=lanes", lanes)));
-  std::vector<std::string> notes = {goal == Goal::kLatency ? "Numbers are parts."
-                                                           : "Numbers are micro-batches."};
+  content += Element(
+      timeline.transfers_come_first ? R"(div class="timeline early")" : "div class=timeline",
+      Element("div class=names", names) +
+          Element("div class=scroll", Element("div class=lanes", lanes)));
+  std::vector<std::string> notes = {is_single_pass ? "Numbers are parts."
+                                                   : "Numbers are micro-batches."};
   if (shared) notes.emplace_back("A device's parts are light and dark in turn.");
   notes.insert(notes.end(), timeline.notes.begin(), timeline.notes.end());
-  if (timeline.is_whole_step && plan.step_seconds() > 0) {
-    notes.push_back(absl::StrCat("Replayed pass by pass, the step takes ",
-                                 FormatSeconds(timeline.seconds), "; the plan's formula gives ",
-                                 FormatSeconds(plan.step_seconds()), "."));
-  }
   return Section("Timeline", content + Note(absl::StrJoin(notes, " ")));
 }
 
 }  // namespace
 
-std::string PartitionPage(std::string_view title, const Plan& plan, Goal goal) {
-  const Html sections = goal == Goal::kFusion
-                            ? Kernels(plan)
-                            : Stages(plan, goal) + MemoryByDevice(plan) + Schedule(plan, goal);
-  return Page("Partition", title, Tiles(plan, goal) + sections, plan.provenance());
+absl::StatusOr<std::string> PartitionPage(std::string_view title,
+                                          const v1::PartitionRequest& request, const Plan& plan) {
+  const PlanSummary summary = Summarize(request, plan);
+  ABSL_ASSIGN_OR_RETURN(const Timeline timeline, MakeTimeline(request, plan, kLimits));
+  const Html sections = request.has_fusion()
+                            ? Kernels(plan, summary)
+                            : Stages(plan, summary, request.has_latency()) + MemoryByDevice(plan) +
+                                  Schedule(timeline, request.has_latency());
+  return Page("Partition", title, Tiles(plan, summary, request.has_fusion()) + sections,
+              plan.provenance());
 }
 
 }  // namespace shardplan::cli

@@ -29,7 +29,7 @@ section { margin-top: 14px; padding: 18px 20px }
 footer { margin-top: 16px; overflow-wrap: anywhere }
 ul { margin: 0; padding-left: 18px; overflow-wrap: anywhere }
 pre { margin: 8px 0; padding: 12px; border-radius: 6px; background: var(--track); font-size: 12px;
-  columns: 3 300px; white-space: pre-wrap; overflow-wrap: anywhere }
+  columns: 2 420px; white-space: pre-wrap; overflow-wrap: anywhere }
 details { padding: 8px 0; border-top: 1px solid var(--line) }
 summary { cursor: pointer; font-weight: 600 }
 .scroll { overflow-x: auto }
@@ -59,7 +59,9 @@ th:last-child, td:last-child { padding-right: 0 }
 .lane { background: var(--track) }
 .lane i { position: absolute; height: 100%; overflow: hidden; color: #fff; font-size: 0;
   font-style: normal; text-align: center; box-shadow: inset -.5px 0 var(--card);
-  background-image: linear-gradient(to left, #e69f00 var(--t, 0%), transparent 0) }
+  background-image: linear-gradient(to var(--from, left), #e69f00 var(--t, 0%), transparent 0) }
+.early { --from: right }
+.lane .sky { color: #10222e }
 .lane .odd { filter: brightness(.72) }
 .lane i:hover { filter: brightness(1.25) }
 .axis { height: 20px; color: var(--soft) }

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "shardplan/v1/partition.pb.h"
 
 namespace shardplan::cli {
 
-using Goal = v1::PartitionRequest::GoalCase;
-
-enum class Activity : uint8_t { kForward, kBackward, kSynchronization, kOptimizer };
+// The first three are those of `PassKind`.
+enum class Activity : uint8_t { kForward, kBackward, kWeights, kSynchronization, kOptimizer };
 
 struct Slice {
   Activity activity = Activity::kForward;
@@ -32,8 +32,8 @@ struct Lane {
 struct Timeline {
   std::vector<Lane> lanes;  // Empty if the plan has no times.
   double seconds = 0;
-  bool is_whole_step = false;      // Of training, so that `seconds` compares with `step_seconds`.
-  std::vector<std::string> notes;  // What is left out or simplified, in words.
+  bool transfers_come_first = false;  // In each slice. If not, they come last.
+  std::vector<std::string> notes;     // What is left out or simplified, in words.
 };
 
 // Past these, the timeline has fewer devices, micro-batches or parts than the plan, and says so.
@@ -42,7 +42,10 @@ struct TimelineLimits {
   int slices = 0;  // Roughly.
 };
 
-Timeline MakeTimeline(const v1::PartitionResponse& plan, Goal goal, const TimelineLimits& limits);
+// `plan` is the answer to `request`.
+absl::StatusOr<Timeline> MakeTimeline(const v1::PartitionRequest& request,
+                                      const v1::PartitionResponse& plan,
+                                      const TimelineLimits& limits);
 
 // Such as "Part 2 backward".
 std::string NameOf(const Slice& slice);

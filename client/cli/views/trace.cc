@@ -4,9 +4,11 @@
 #include <cmath>
 #include <string_view>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/options.h"
+#include "client/cli/views/timeline.h"
 
 namespace shardplan::cli {
 namespace {
@@ -52,8 +54,9 @@ class TraceWriter {
 
 }  // namespace
 
-absl::StatusOr<std::string> PerfettoTrace(const v1::PartitionResponse& plan, Goal goal) {
-  const Timeline timeline = MakeTimeline(plan, goal, kLimits);
+absl::StatusOr<std::string> PerfettoTrace(const v1::PartitionRequest& request,
+                                          const v1::PartitionResponse& plan) {
+  ABSL_ASSIGN_OR_RETURN(const Timeline timeline, MakeTimeline(request, plan, kLimits));
   if (timeline.lanes.empty())
     return BadUsage("--trace needs a schedule, and this plan has no times");
   TraceWriter writer;
@@ -72,8 +75,13 @@ absl::StatusOr<std::string> PerfettoTrace(const v1::PartitionResponse& plan, Goa
       }
       writer.AddSlice(NameOf(slice), slice.start, slice.end, arguments);
       if (slice.transfer_seconds <= 0) continue;
-      writer.AddSlice("Transfers", std::max(slice.start, slice.end - slice.transfer_seconds),
-                      slice.end, "");
+      if (timeline.transfers_come_first) {
+        writer.AddSlice("Transfers", slice.start,
+                        std::min(slice.end, slice.start + slice.transfer_seconds), "");
+      } else {
+        writer.AddSlice("Transfers", std::max(slice.start, slice.end - slice.transfer_seconds),
+                        slice.end, "");
+      }
     }
   }
   return writer.Finish();
