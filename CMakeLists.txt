@@ -16,6 +16,11 @@ add_compile_definitions(NDEBUG)
 # Fused multiply-adds would make a plan depend on the processor.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Werror)
 
+option(SHARDPLAN_SANITIZE "Build with sanitizers, and build the fuzzers" OFF)
+if(SHARDPLAN_SANITIZE)
+  include(cmake/sanitizers.cmake)
+endif()
+
 find_package(absl CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)

@@ -16,7 +16,9 @@ target_compile_definitions(shardplan_processes
                            PUBLIC SHARDPLAN_SERVER="$<TARGET_FILE:shardplan-server>")
 add_dependencies(shardplan_processes shardplan-server)
 
-add_subdirectory(benchmarks)
+if(NOT SHARDPLAN_SANITIZE)
+  add_subdirectory(benchmarks)
+endif()
 add_subdirectory(fit)
 
 # Tests spend their time in the library, so their own code is compiled for a quick build.
@@ -30,11 +32,21 @@ target_precompile_headers(shardplan_test_main PRIVATE ${PROJECT_SOURCE_DIR}/cmak
 add_library(shardplan_onnx_models STATIC testing/onnx/models.cc)
 target_link_libraries(shardplan_onnx_models PRIVATE shardplan_core ONNX::onnx)
 
+# What an area's tests share with the fuzzers.
+set(support partition/random_requests.cc redistribute/machine.cc redistribute/tiles.cc)
+list(TRANSFORM support PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+add_library(shardplan_test_support STATIC ${support})
+target_link_libraries(shardplan_test_support PUBLIC shardplan_test_main)
+target_precompile_headers(shardplan_test_support REUSE_FROM shardplan_test_main)
+
+add_subdirectory(fuzz)
+
 # Builds the sources under tests/AREA into the program AREA_test. Further arguments are libraries.
 function(add_test_program area)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${area}/*.cc)
+  list(REMOVE_ITEM sources ${support})
   add_executable(${area}_test ${sources})
-  target_link_libraries(${area}_test PRIVATE shardplan_test_main ${ARGN})
+  target_link_libraries(${area}_test PRIVATE shardplan_test_support ${ARGN})
   target_precompile_headers(${area}_test REUSE_FROM shardplan_test_main)
   gtest_discover_tests(${area}_test DISCOVERY_MODE PRE_TEST)
 endfunction()

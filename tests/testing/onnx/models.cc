@@ -125,7 +125,7 @@ class NodeMaker {
     if (formal.type == AttributeProto::TENSOR) attribute.mutable_t()->set_data_type(Below(9));
     if (formal.type == AttributeProto::GRAPH) attribute.mutable_g();
     for (int count = Length(); count > 0; --count) {
-      if (formal.type == AttributeProto::INTS) attribute.add_ints(Number() - Below(2));
+      if (formal.type == AttributeProto::INTS) attribute.add_ints(Below(4) == 0 ? 0 : Number());
       if (formal.type == AttributeProto::FLOATS) attribute.add_floats(static_cast<float>(Number()));
     }
   }
