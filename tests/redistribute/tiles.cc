@@ -26,6 +26,7 @@ Elements Extended(const Elements& outer, int64_t length, const Elements& indices
 
 Elements IndicesOf(int64_t length, const v1::Layout::Dim& dim, const v1::Mesh& mesh,
                    const MeshPoint& point) {
+  if (length == 0) return {};  // Any unit divides it.
   std::vector<int64_t> segments(dim.segments().begin(), dim.segments().end());
   if (segments.empty()) segments = {length};
   const int64_t unit = std::max<int64_t>(dim.unit(), 1);
