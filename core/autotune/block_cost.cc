@@ -7,8 +7,27 @@ namespace {
 
 // An assumption: the busiest rank's experts keep so much more than under even routing.
 constexpr double kRoutingImbalance = 1.2;
-// Such as a 16-bit gradient beside the sum, and the buckets that are sent.
-constexpr double kCopiesPerGradientByte = 0.75;
+
+// What a trainer may hold beyond the template. docs/autotune.md has the evidence.
+void AddMargins(const Job& job, const Layout& layout, const Block& block, StageCost& cost) {
+  // Unfused intermediates, and what the allocator cannot reuse. That is far more in a pipeline,
+  // whose micro-batches' lives overlap.
+  constexpr double kActivationShare = 0.2;
+  constexpr double kPipelinedShare = 0.65;
+  constexpr double kGradientShare = 0.5;  // A 16-bit gradient beside the 32-bit sum.
+  const double share = block.is_layer && layout.pipeline > 1 ? kPipelinedShare : kActivationShare;
+  const auto add = [&](Held& held, double bytes) {
+    held.Add({.bytes = bytes, .margin = bytes}, job.memory_margin);
+  };
+  for (Held* held : {&cost.stash, &cost.deferred, &cost.working}) add(*held, share * held->bytes);
+  // Megatron-LM gathers the inputs of attention and the MLP again; others may keep them whole.
+  if (block.is_layer && layout.tensor > 1 && *layout.sequence_parallel &&
+      job.trainer != Trainer::kMegatron) {
+    add(layout.recompute == Recompute::kFull ? cost.working : cost.stash,
+        2 * ResidualBytes(*job.shape, layout));
+  }
+  cost.copies = kGradientShare * job.memory_margin * cost.gradients;
+}
 
 }  // namespace
 
@@ -22,8 +41,9 @@ TensorTraffic::TensorTraffic(const Job& job, const Layout& layout, CollectiveGro
   if (layout.tensor == 1) return;
   const bool split = *layout.sequence_parallel;
   collectives = split ? 2 : 1;
-  const double each = job.overheads.Seconds(split ? Collective::kAllGather : Collective::kAllReduce,
-                                            ResidualBytes(*job.shape, layout), group, type);
+  const Collective kind = split ? Collective::kAllGather : Collective::kAllReduce;
+  const double each = job.overheads.Seconds(kind, ResidualBytes(*job.shape, layout), group, type) +
+                      job.overheads.RingSeconds(kind, group);
   forward = collectives * each;
   // The input's gradient is reduced beside the weights'. With sequence parallelism, the output's is
   // gathered first, and the input is gathered again beside that product.
@@ -43,8 +63,9 @@ StageCost BlockCost(const Job& job, const Layout& layout, const Site& site, cons
                     .recompute = recompute == Recompute::kSelective
                                      ? block.attention_seconds
                                      : (forwards - 1) * block.forward_seconds,
-                    .stash = block.stash_bytes[mode],
-                    .working = block.working_bytes[mode]};
+                    .stash = {block.stash_bytes[mode]},
+                    .deferred = {block.deferred_bytes[mode]},
+                    .working = {block.working_bytes[mode]}};
 
   const bool spreads_experts = block.routed && layout.expert > 1;
   // The embedding and the head have half of an MLP's collectives each.
@@ -77,7 +98,8 @@ StageCost BlockCost(const Job& job, const Layout& layout, const Site& site, cons
         2 * (forwards + 1) *
         overheads.Seconds(Collective::kAllToAll, bytes, site.Group(1, layout.expert), type);
     cost.buffers += 2 * bytes * kRoutingImbalance;
-    (forwards == 2 ? cost.working : cost.stash) *= kRoutingImbalance;
+    (forwards == 2 ? cost.working : cost.stash).bytes *= kRoutingImbalance;
+    cost.deferred.bytes *= kRoutingImbalance;
     collectives += 2;
   }
 
@@ -90,15 +112,14 @@ StageCost BlockCost(const Job& job, const Layout& layout, const Site& site, cons
              spreads_experts ? layout.expert : layout.tensor, of_experts * block.forward_seconds,
              of_experts * backward, cost);
 
-  cost.stash *= ActivationFactor(job);
-  cost.working *= ActivationFactor(job);
-  cost.copies = kCopiesPerGradientByte * job.memory_margin * cost.gradients;
+  AddMargins(job, layout, block, cost);
 
   // A stated rate already includes any wait for the host.
   if (type.processor.flops.peak) {
     const double launches = (forwards + 1) * (block.kernels * overheads.kernel_dispatch_seconds +
                                               collectives * overheads.collective_dispatch_seconds);
-    cost.compute += std::max(0.0, launches - cost.seconds());
+    const double slowdown = layout.pipeline > 1 ? overheads.pipeline_dispatch_slowdown : 1;
+    cost.compute += std::max(0.0, slowdown * launches - cost.seconds());
   }
   cost.Calibrate(job.calibration);
   return cost;

@@ -80,10 +80,12 @@ Block Measure(const Graph& graph, std::span<const NodeId> nodes, const Workload&
     const Footprint footprint =
         replay.Run({.nodes = nodes, .received = received, .sent = {}}, costs, mode == 2);
     block.stash_bytes[mode] = footprint.stash;
+    block.deferred_bytes[mode] = DeferredBytes(graph, costs, nodes, mode == 2);
     block.working_bytes[mode] = footprint.running - footprint.stash;
   }
   const double dropped = InnerSavedBytes(graph, AttentionOf(graph, nodes));
   block.stash_bytes[1] = block.stash_bytes[0] - dropped;
+  block.deferred_bytes[1] = block.deferred_bytes[0];
   block.working_bytes[1] = block.working_bytes[0] + dropped;
   return block;
 }
@@ -93,12 +95,8 @@ void AddTimes(const Graph& graph, std::span<const NodeId> nodes, const NodeCosts
   for (const NodeId node : nodes) {
     block.forward_seconds += costs[node].forward_seconds;
     block.backward_seconds += costs[node].backward_seconds;
-    const auto weights = graph.weights[node];
-    if (graph.nodes[node].source->flops() > 0 && !weights.empty() &&
-        graph.tensors[weights[0]].has_gradient) {
-      block.weight_gradient_seconds += costs[node].backward_seconds / 2;
-    }
   }
+  block.weight_gradient_seconds = DeferrableSeconds(graph, costs, nodes);
   for (const NodeId node : AttentionOf(graph, nodes))
     block.attention_seconds += costs[node].forward_seconds;
 }

@@ -27,6 +27,7 @@ struct Block {
   Weights dense;
   Weights experts;
   std::array<double, 3> stash_bytes = {};
+  std::array<double, 3> deferred_bytes = {};
   std::array<double, 3> working_bytes = {};  // Beyond the stash, while it runs.
 };
 

@@ -88,9 +88,14 @@ Evaluator::SiteCosts Evaluator::PriceSite(const Site& site,
 StageCost Evaluator::Base(const Pipelining& pipelining, const SiteCosts& site, int rank) const {
   StageCost cost;
   const int last = pipelining.ranks - 1;
-  if (rank == 0) cost.Add(site.blocks.front(), 1, static_cast<double>(pipelining.PartsInFlight(0)));
-  if (rank == last)
-    cost.Add(site.blocks.back(), 1, static_cast<double>(pipelining.LastPartInFlight()));
+  if (rank == 0) {
+    cost.Add(site.blocks.front(), 1);
+    cost.Keep(site.blocks.front(), pipelining.PartsInFlight(0), pipelining.PartsDeferred(0));
+  }
+  if (rank == last) {
+    cost.Add(site.blocks.back(), 1);
+    cost.Keep(site.blocks.back(), pipelining.LastPartInFlight(), pipelining.PartsDeferred(last));
+  }
   if (last == 0) return cost;
   if (rank == 0 || rank == last) cost.synchronization += site.tied_seconds;
   const auto seconds = [&](int from) {
@@ -113,18 +118,21 @@ Estimate Evaluator::Score(const Pipelining& pipelining, std::span<const int> lay
   for (const SiteCosts& site : sites_) {
     for (const int end = rank + site.stages; rank < end; ++rank) {
       StageCost cost = Base(pipelining, site, rank);
-      double largest_stash = 0;
+      StageCost largest;
       for (size_t part = rank; part < layers.size(); part += pipelining.ranks) {
-        double stash = 0;
+        Held stash;
+        Held deferred;
         for (size_t kind = 0; kind < layers_before_.size(); ++kind) {
           const int count =
               layers_before_[kind][starts[part + 1]] - layers_before_[kind][starts[part]];
-          cost.Add(site.blocks[kind + 1], count, 0);
-          stash += count * site.blocks[kind + 1].stash;
+          cost.Add(site.blocks[kind + 1], count);
+          stash.Add(site.blocks[kind + 1].stash, count);
+          deferred.Add(site.blocks[kind + 1].deferred, count);
         }
-        largest_stash = std::max(largest_stash, stash);
+        largest.stash.Raise(stash);
+        largest.deferred.Raise(deferred);
       }
-      cost.stash += static_cast<double>(pipelining.PartsInFlight(rank)) * largest_stash;
+      cost.Keep(largest, pipelining.PartsInFlight(rank), pipelining.PartsDeferred(rank));
       totals.AddStage(cost, site.capacity);
     }
   }
@@ -223,11 +231,13 @@ std::vector<int> Evaluator::Balance(const Pipelining& pipelining, double max_ste
       const auto rank = static_cast<int>(ranks.size());
       const StageCost base = Base(pipelining, site, rank);
       if (base.peak() > allowance) return {};
-      const double free = std::max(0.0, allowance - base.resident() - base.stash -
-                                            std::max(base.working, layer.working) -
-                                            std::max(base.buffers, layer.buffers));
+      const double free = std::max(
+          0.0, allowance - base.peak() - std::max(0.0, layer.working.bytes - base.working.bytes) -
+                   std::max(0.0, layer.buffers - base.buffers));
       // Every part is counted as large as the largest, which grows with each round of layers.
-      const double round_stash = static_cast<double>(pipelining.PartsInFlight(rank)) * layer.stash;
+      const double round_stash =
+          static_cast<double>(pipelining.PartsInFlight(rank)) * layer.stash.bytes +
+          static_cast<double>(pipelining.PartsDeferred(rank)) * layer.deferred.bytes;
       const double round = chunks * layer.resident() + round_stash;
       const double rounds = std::floor(free / round);
       const double more =

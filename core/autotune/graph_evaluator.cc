@@ -76,7 +76,7 @@ GraphPlan Describe(const Job& job, const Problem& problem, const Solution& solut
     stage.cost.communication = score.transfer_seconds;
     stage.cost.parameters =
         std::max(0.0, footprint.parameters - weight_bytes);  // What profiles state.
-    stage.cost.stash = footprint.Activations(score.in_flight) + footprint.buffers;
+    stage.cost.stash.bytes = footprint.Activations(score.in_flight) + footprint.buffers;
   }
   for (const auto& [weight, parts] : tied) {
     std::vector<DeviceId> group;
@@ -105,7 +105,7 @@ Estimate GraphPlan::Score(const Job& job, const Layout& layout) const {
                    group.forward_seconds, group.backward_seconds, own);
         worst.Raise(own);
       }
-      cost.Add(worst, 1, 0);
+      cost.Add(worst, 1);
     }
     cost.Calibrate(job.calibration);
     totals.AddStage(cost, stage.capacity);
@@ -125,9 +125,9 @@ absl::StatusOr<std::optional<GraphPlan>> ProposePlan(const Job& job, const Layou
   problem.workload.gpipe = layout.schedule == PipelineSchedule::kGpipe;
   if (layout.zero_stage >= 1) problem.workload.state_bytes /= layout.data_shard;
   if (layout.zero_stage >= 2) problem.workload.gradient_bytes /= layout.data_shard;
-  // Partition cannot shard weights, so one stage, which needs no split, is placed without regard to
-  // them.
-  const bool regardless = !must_fit || (layout.pipeline == 1 && layout.zero_stage == 3);
+  // Partition cannot shard weights. Where they do not fit whole, the split is made without regard
+  // to memory, and `Score` judges it.
+  const bool regardless = !must_fit || layout.zero_stage == 3;
   for (const bool ample : {false, true}) {
     if (ample && !regardless) break;
     for (const DeviceTypeId type : job.cluster.types.ids()) {

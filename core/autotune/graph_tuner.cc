@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -21,9 +22,9 @@ namespace shardplan::autotune {
 namespace {
 
 // Each of Partition's searches has a budget of its own, so this one counts them.
-constexpr int64_t kMostProposals = 96;
-constexpr int64_t kLeastProposals = 8;
-constexpr int64_t kProposedNodes = 400'000;
+constexpr int64_t kMostProposals = 192;
+constexpr int64_t kLeastProposals = 16;
+constexpr int64_t kProposedNodes = 800'000;
 
 // The job's graph as Partition reads it.
 absl::StatusOr<Problem> ReadGraphProblem(const v1::Inventory& inventory, const v1::Graph& graph,
@@ -153,38 +154,76 @@ class GraphSearch {
            allowance_ * layout.pipeline;
   }
 
+  // The ZeRO stages and groups that the layout allows. The last takes the least memory.
+  std::vector<Layout> Shardings(Layout layout, Ranking& ranking) const {
+    std::vector<Layout> allowed;
+    const std::vector<int> shards = Choices(job_.fixed.data_shard, layout.data, layout.data);
+    for (const int stage : Choices(job_.fixed.zero_stage, {0, 1, 2, 3})) {
+      for (const int shard : shards) {
+        // Stage 0 has no groups, and a group of one shards nothing.
+        if (stage == 0 ? shard != shards.back() : shard == 1 && !job_.fixed.zero_stage) continue;
+        layout.zero_stage = stage;
+        layout.data_shard = shard;
+        if (MayFit(layout) && ranking.Admits(job_, layout)) allowed.push_back(layout);
+      }
+    }
+    return allowed;
+  }
+
+  // Null if no split fits, or the budget has ended.
+  absl::StatusOr<std::optional<GraphPlan>> Propose(const Layout& layout) {
+    unfinished_ = proposals_left_-- <= 0;
+    if (unfinished_) return std::nullopt;
+    auto plan = ProposePlan(job_, layout, /*must_fit=*/true, problem_, cancellation_);
+    if (!absl::IsResourceExhausted(plan.status())) return plan;
+    unproven_ = true;
+    return std::nullopt;
+  }
+
+  void Offer(const Layout& layout, const GraphPlan& plan, Ranking& ranking) const {
+    const Estimate estimate = plan.Score(job_, layout);
+    if (estimate.fits) ranking.Offer({layout, estimate, plan.devices, plan.nodes});
+  }
+
   absl::Status Try(Layout layout, bool smallest, Ranking& ranking) {
     const Layout& fixed = job_.fixed;
     const bool fills = layout.MicroBatches(job_.batch) >= layout.pipeline;
     layout.schedule =
         fixed.schedule.value_or(fills ? PipelineSchedule::kOneFOneB : PipelineSchedule::kGpipe);
-    layout.data_shard = fixed.data_shard > 0 ? fixed.data_shard : layout.data;
     for (const Recompute recompute :
          Choices(fixed.recompute, {Recompute::kNone, Recompute::kFull})) {
       if (smallest && !fixed.recompute && recompute == Recompute::kNone) continue;
       layout.recompute = recompute;
-      // Stage 0 saves nothing over 1. Higher ones pay for each micro-batch, so they come last.
-      bool fits = false;
-      for (const int stage : Choices(fixed.zero_stage, {1, 2, 3})) {
-        layout.zero_stage = stage;
-        if (fits || !MayFit(layout) || !ranking.Admits(job_, layout)) continue;
-        if (stage > 1 && layout.data_shard == 1 && !fixed.zero_stage) continue;
-        unfinished_ = proposals_left_-- <= 0;
-        if (unfinished_) return absl::OkStatus();
-        auto proposal = ProposePlan(job_, layout, /*must_fit=*/true, problem_, cancellation_);
-        if (absl::IsResourceExhausted(proposal.status())) {
-          unproven_ = true;
-          continue;
-        }
-        ABSL_ASSIGN_OR_RETURN(std::optional<GraphPlan> plan, std::move(proposal));
-        if (!plan) continue;
-        const Estimate estimate = plan->Score(job_, layout);
-        fits = estimate.fits;
-        if (fits)
-          ranking.Offer({layout, estimate, std::move(plan->devices), std::move(plan->nodes)});
-        // Recomputing is slower than any layout that keeps everything without sharding gradients.
-        if (fits && stage <= 1) return absl::OkStatus();
-      }
+      const std::vector<Layout> shardings = Shardings(layout, ranking);
+      if (shardings.empty()) continue;
+      ABSL_ASSIGN_OR_RETURN(const std::optional<GraphPlan> freest, Propose(shardings.back()));
+      if (!freest) continue;
+      Offer(shardings.back(), *freest, ranking);
+      if (smallest) continue;
+      ABSL_RETURN_IF_ERROR(TryLighterShardings(shardings, *freest, ranking));
+      // Recomputing only helps by making room for a faster sharding.
+      if (std::ranges::all_of(shardings, [&](const Layout& each) {
+            return freest->Score(job_, each).step_seconds >= ranking.Threshold(each);
+          }))
+        break;
+    }
+    return absl::OkStatus();
+  }
+
+  // The split that memory binds least tells which shardings are worth a split of their own.
+  absl::Status TryLighterShardings(const std::vector<Layout>& shardings, const GraphPlan& freest,
+                                   Ranking& ranking) {
+    std::multimap<double, const Layout*> promising;
+    for (const Layout& each : std::span(shardings).first(shardings.size() - 1)) {
+      const Estimate estimate = freest.Score(job_, each);
+      // One stage on one type of device has no other split.
+      if (estimate.fits || each.pipeline > 1 || job_.cluster.types.size() > 1)
+        promising.emplace(estimate.step_seconds, &each);
+    }
+    for (const auto& [seconds, layout] : promising) {
+      if (seconds > ranking.Threshold(*layout)) break;
+      ABSL_ASSIGN_OR_RETURN(const std::optional<GraphPlan> plan, Propose(*layout));
+      if (plan) Offer(*layout, *plan, ranking);
     }
     return absl::OkStatus();
   }

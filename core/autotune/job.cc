@@ -23,8 +23,8 @@ constexpr int kDefaultCandidates = 5;
 constexpr int kMaxCandidates = 64;
 constexpr int kMaxMeasuredRuns = 64;
 constexpr double kMaxMargin = 100;
-// The layer template follows what these trainers keep.
-constexpr double kKnownTrainerMargin = 0.3;
+// The layer template follows what Megatron-LM keeps.
+constexpr double kMegatronMargin = 0.3;
 
 absl::StatusOr<Trainer> ReadTrainer(const std::string& text) {
   const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
@@ -44,11 +44,10 @@ absl::Status ReadTransformer(const v1::TrainingJob& proto, Job& job,
       job.trainer == Trainer::kMegatron || job.trainer == Trainer::kTorchTitan;
   if (job.trainer != Trainer::kAny && !transformer.has_fused_kernels())
     transformer.set_fused_kernels(brings_model);
-  // They send packed buffers beside compute; the slowdowns are those of trainers that do not.
-  if (brings_model) job.overheads.gradient_slowdown = job.overheads.weight_slowdown = 1;
+  if (brings_model) job.overheads.weight_slowdown = 1;  // They gather packed buffers.
   job.memory_margin = proto.memory_margin();
   if (!proto.has_memory_margin()) {
-    job.memory_margin = brings_model ? kKnownTrainerMargin : 1;
+    job.memory_margin = job.trainer == Trainer::kMegatron ? kMegatronMargin : 1;
     assumptions.push_back(absl::StrCat("job.memory_margin is taken as ", job.memory_margin,
                                        "; that margin counts as buffers."));
   }

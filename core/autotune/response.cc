@@ -21,10 +21,9 @@ void DescribeMemory(const Job& job, const Estimate& estimate, v1::Memory& memory
   memory.set_parameter_bytes(whole(stage.parameters));
   memory.set_gradient_bytes(whole(stage.gradients));
   memory.set_optimizer_bytes(whole(stage.state));
-  const double activations = (stage.stash + stage.working) / ActivationFactor(job);
-  const double margins = stage.copies + stage.stash + stage.working - activations;
-  memory.set_activation_bytes(whole(activations));
-  memory.set_buffer_bytes(whole(stage.buffers + margins + std::max(0.0, peak - stage.peak())));
+  memory.set_activation_bytes(whole(stage.activations() - stage.activation_margin()));
+  memory.set_buffer_bytes(whole(stage.buffers + stage.copies + stage.activation_margin() +
+                                std::max(0.0, peak - stage.peak())));
   memory.set_peak_bytes(memory.parameter_bytes() + memory.gradient_bytes() +
                         memory.optimizer_bytes() + memory.activation_bytes() +
                         memory.buffer_bytes());

@@ -4,12 +4,7 @@
 
 namespace shardplan::autotune {
 
-double ActivationFactor(const Job& job) {
-  constexpr double kActivationMargin = 0.8;
-  return job.shape ? 1 + kActivationMargin * job.memory_margin : 1;
-}
-
-void StageCost::Add(const StageCost& block, double count, double stashes) {
+void StageCost::Add(const StageCost& block, double count) {
   if (count == 0) return;
   compute += count * block.compute;
   recompute += count * block.recompute;
@@ -20,8 +15,7 @@ void StageCost::Add(const StageCost& block, double count, double stashes) {
   gradients += count * block.gradients;
   state += count * block.state;
   copies += count * block.copies;
-  stash += stashes * block.stash;
-  working = std::max(working, block.working);
+  working.Raise(block.working);
   buffers = std::max(buffers, block.buffers);
 }
 
@@ -29,10 +23,12 @@ void StageCost::Raise(const StageCost& other) {
   for (const auto figure :
        {&StageCost::compute, &StageCost::recompute, &StageCost::communication,
         &StageCost::synchronization, &StageCost::optimizer, &StageCost::parameters,
-        &StageCost::gradients, &StageCost::state, &StageCost::copies, &StageCost::stash,
-        &StageCost::working, &StageCost::buffers}) {
+        &StageCost::gradients, &StageCost::state, &StageCost::copies, &StageCost::buffers}) {
     this->*figure = std::max(this->*figure, other.*figure);
   }
+  stash.Raise(other.stash);
+  deferred.Raise(other.deferred);
+  working.Raise(other.working);
 }
 
 void StageCost::Calibrate(const Calibration& calibration) {
@@ -57,21 +53,21 @@ void AddWeights(const Job& job, const Layout& layout, const Site& site, const De
   const double gather = overheads.Seconds(
       Collective::kAllGather, stage == 3 ? weights.bytes : weights.trained.bytes, shard, type);
   const double scatter = overheads.Seconds(Collective::kReduceScatter, gradients, shard, type);
+  // Small gradients share a bucket, as in PyTorch's DistributedDataParallel.
+  constexpr double kBucketBytes = 25 << 20;
   const double reduce =
-      overheads.Seconds(Collective::kAllReduce, gradients * share, replicas, type);
+      overheads.Seconds(Collective::kAllReduce, gradients * share, replicas, type) +
+      overheads.RingSeconds(Collective::kAllReduce, replicas) *
+          std::min(1.0, gradients * share / kBucketBytes);
   const double each_gather = stage == 3 ? gather : 0;
   const double each_scatter = stage >= 2 ? scatter : 0;
   cost.communication +=
       ExposedSeconds(each_gather, forward, overheads.hidden_prefetch_share) +
       ExposedSeconds(each_gather + each_scatter, backward, overheads.hidden_prefetch_share);
   // Once a step, they find only the compute that those of each micro-batch leave.
-  double step_gather = gather - each_gather;
-  double step_reduce = reduce + scatter - each_scatter;
-  if (shard.in_host < shard.members && step_gather > 0) {
-    step_gather = step_gather * overheads.weight_slowdown +
-                  shard.members * overheads.gather_seconds_per_member;
-  }
-  if (devices > site.host_devices) step_reduce *= overheads.gradient_slowdown;
+  const double step_gather =
+      (gather - each_gather) * (shard.in_host < shard.members ? overheads.weight_slowdown : 1);
+  const double step_reduce = reduce + scatter - each_scatter;
   cost.synchronization +=
       ExposedSeconds(step_gather, forward, overheads.hidden_step_share) +
       ExposedSeconds(step_reduce, std::max(0.0, backward - each_gather - each_scatter),

@@ -10,10 +10,6 @@
 
 namespace shardplan::autotune {
 
-// A transformer's stash and working bytes are so many times its tensors'. The rest is a margin for
-// what the trainer keeps beyond the template, and what its allocator cannot reuse.
-double ActivationFactor(const Job& job);
-
 // On one device, before ZeRO shards them.
 struct Weights {
   double bytes = 0;  // Frozen ones too.
@@ -22,6 +18,20 @@ struct Weights {
   void Add(const Tensor& weight, const Workload& workload) {
     bytes += weight.bytes;
     trained += workload.Trained(weight);
+  }
+};
+
+// The bytes of some activations.
+struct Held {
+  double bytes = 0;
+  double margin = 0;  // Of `bytes`: what the trainer may hold beyond the tensors.
+
+  void Add(const Held& other, double count) {
+    bytes += count * other.bytes;
+    margin += count * other.margin;
+  }
+  void Raise(const Held& other) {
+    if (other.bytes > bytes) *this = other;
   }
 };
 
@@ -38,18 +48,26 @@ struct StageCost {
   double gradients = 0;
   double state = 0;
   double copies = 0;  // A margin for the trainer's own copies of weights and gradients.
-  double stash = 0;
+  Held stash = {};
+  Held deferred = {};  // As well, while the weights' gradients are put off.
   // Bytes that only the running block holds, so the largest counts.
-  double working = 0;
+  Held working = {};
   double buffers = 0;
 
   double seconds() const { return compute + recompute + communication; }
   double finish() const { return synchronization + optimizer; }
   double resident() const { return parameters + gradients + state + copies; }
-  double peak() const { return resident() + stash + working + buffers; }
+  double activations() const { return stash.bytes + deferred.bytes + working.bytes; }
+  double activation_margin() const { return stash.margin + deferred.margin + working.margin; }
+  double peak() const { return resident() + activations() + buffers; }
 
-  // Adds so many blocks, which keep `stashes` of their stash between them.
-  void Add(const StageCost& block, double count, double stashes);
+  // Adds so many blocks, but for what their micro-batches keep.
+  void Add(const StageCost& block, double count);
+  // Adds what a part keeps for so many micro-batches, of which `put_off` await weights' gradients.
+  void Keep(const StageCost& part, int64_t in_flight, int64_t put_off) {
+    stash.Add(part.stash, static_cast<double>(in_flight));
+    deferred.Add(part.deferred, static_cast<double>(put_off));
+  }
   // Where unlike devices work in step, each figure is the worst one's.
   void Raise(const StageCost& other);
   void Calibrate(const Calibration& calibration);

@@ -21,14 +21,15 @@ struct Overheads {
   // On the host, to issue one. A layer takes no less than its launches do.
   double kernel_dispatch_seconds = 0;
   double collective_dispatch_seconds = 0;
+  // On those, in a pipeline: a host that waits for each receive cannot issue ahead of its device.
+  double pipeline_dispatch_slowdown = 1;
   double collective_start_seconds = 0;  // Members wait for the last of them.
+  double ring_hop_seconds = 0;
   // Of the hosts' links, the share that a gather or a reduction through the switches reaches.
   double network_efficiency = 1;
-  // Once a step, between hosts: how much longer gradients and weights take than that, with their
-  // packing and the wait for the slowest replica, and what each member adds to a gather.
-  double gradient_slowdown = 1;
+  // Once a step, between hosts: how much longer updated weights take than that, if they are
+  // gathered tensor by tensor and not in one packed buffer.
   double weight_slowdown = 1;
-  double gather_seconds_per_member = 0;
   // Of a transfer that runs beside compute, the share that costs no time.
   double hidden_tensor_share = 1;    // Tensor parallelism, in the backward pass.
   double hidden_prefetch_share = 1;  // Weights, gradients and keys, for each micro-batch.
@@ -36,6 +37,8 @@ struct Overheads {
 
   double Seconds(Collective kind, double bytes, CollectiveGroup group,
                  const DeviceType& type) const;
+  // What a ring between hosts adds to that, as each member waits for the one before.
+  double RingSeconds(Collective kind, CollectiveGroup group) const;
 };
 
 // What a transfer adds to the compute that it runs beside.

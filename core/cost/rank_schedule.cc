@@ -25,17 +25,17 @@ class RankOrder {
       : ranks_(pipelining.ranks),
         chunks_(pipelining.virtual_stages),
         count_(chunks_ * pipelining.micro_batches),
-        defers_(pipelining.schedule == PipelineSchedule::kZeroBubble),
-        lead_((chunks_ - 1) * ranks_ + (defers_ || chunks_ == 1 ? 1 : 2) * (ranks_ - 1 - rank)),
-        lag_(rank) {}
+        defers_(pipelining.defers()),
+        warm_up_(pipelining.WarmUp(rank)),
+        deferred_(pipelining.PartsDeferred(rank)) {}
 
   bool done() const { return (defers_ ? weights_ : backwards_) == count_; }
 
   Pass next() const {
-    if (defers_ && (backwards_ > weights_ + lag_ || backwards_ == count_)) {
+    if (defers_ && (backwards_ >= weights_ + deferred_ || backwards_ == count_)) {
       return Numbered(PassKind::kWeights, weights_);
     }
-    if (forwards_ < count_ && forwards_ <= backwards_ + lead_) {
+    if (forwards_ < count_ && forwards_ <= backwards_ + warm_up_) {
       return Numbered(PassKind::kForward, forwards_);
     }
     return Numbered(PassKind::kBackward, backwards_);
@@ -60,8 +60,8 @@ class RankOrder {
   int chunks_;
   int count_;
   bool defers_;
-  int lead_;
-  int lag_;
+  int64_t warm_up_;
+  int64_t deferred_;
   int forwards_ = 0;
   int backwards_ = 0;
   int weights_ = 0;
@@ -74,7 +74,7 @@ Pipelining Shortened(Pipelining pipelining, int rounds) {
 
 double Replay(const Pipelining& pipelining, std::span<const PassSeconds> parts) {
   const int ranks = pipelining.ranks;
-  const bool defers = pipelining.schedule == PipelineSchedule::kZeroBubble;
+  const bool defers = pipelining.defers();
   // A micro-batch makes one trip through the parts and back, so one time and place describe it.
   struct Trip {
     int passes = 0;
@@ -136,7 +136,7 @@ int64_t ReplayedPasses(const Pipelining& pipelining) {
 }
 
 double PeakKeptBytes(const Pipelining& pipelining, int rank, std::span<const Kept> parts) {
-  const bool defers = pipelining.schedule == PipelineSchedule::kZeroBubble;
+  const bool defers = pipelining.defers();
   double held = 0;
   double peak = 0;
   // The warm-up ends within the third round, and from then on every round is alike.

@@ -16,20 +16,32 @@ struct Pipelining {
   int virtual_stages = 1;
   int micro_batches = 1;
 
-  // The forward passes, of one part each, whose activations a rank holds at once.
+  // Whether the weights' gradients are put off, to fill the bubble.
+  bool defers() const { return schedule == PipelineSchedule::kZeroBubble; }
+  // A rank's forward passes, of one part each, in a step.
+  int64_t passes() const { return int64_t{micro_batches} * virtual_stages; }
+
+  // The forward passes that a rank runs before it starts to alternate with backward ones.
+  int64_t WarmUp(int rank) const {
+    if (schedule == PipelineSchedule::kGpipe) return passes();
+    const int64_t for_each_later_rank = defers() || virtual_stages == 1 ? 1 : 2;
+    return int64_t{virtual_stages - 1} * ranks + for_each_later_rank * (ranks - 1 - rank);
+  }
+
+  // The backward passes whose weights' gradients a rank has put off at once.
+  int64_t PartsDeferred(int rank) const {
+    return defers() ? std::min<int64_t>(passes(), rank + 1) : 0;
+  }
+
+  // The forward passes whose activations a rank holds at once.
   int64_t PartsInFlight(int rank) const {
-    const int64_t all = int64_t{micro_batches} * virtual_stages;
-    if (schedule == PipelineSchedule::kGpipe) return all;
-    // Putting off the weights' gradients keeps as much on every rank as on the first.
-    const int64_t later = ranks - 1 - (schedule == PipelineSchedule::kZeroBubble ? 0 : rank);
-    if (virtual_stages == 1) return std::min(all, later + 1);
-    return std::min(all, 2 * later + int64_t{virtual_stages - 1} * ranks + 1);
+    return std::min(passes(), WarmUp(rank) + std::max<int64_t>(1, PartsDeferred(rank)));
   }
 
   // The micro-batches that the model's last part holds at once.
   int64_t LastPartInFlight() const {
     if (schedule == PipelineSchedule::kGpipe) return micro_batches;
-    return schedule == PipelineSchedule::kZeroBubble ? std::min(micro_batches, ranks) : 1;
+    return defers() ? std::min(micro_batches, ranks) : 1;
   }
 
   // The slowest rank idles for this share of the other ranks' time for one micro-batch.
@@ -37,8 +49,7 @@ struct Pipelining {
   double BubbleShare(double deferrable) const {
     // Until the pipeline is full, there is no other work to fill it with.
     if (micro_batches < ranks) return 1;
-    const bool defers = schedule == PipelineSchedule::kZeroBubble;
-    return (defers ? std::max(0.0, 1 - 2 * deferrable) : 1) / virtual_stages;
+    return (defers() ? std::max(0.0, 1 - 2 * deferrable) : 1) / virtual_stages;
   }
 };
 

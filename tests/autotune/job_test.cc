@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_join.h"
+#include "core/autotune/transformer_tuner.h"
 #include "core/model/transformer.h"
 #include "tests/autotune/requests.h"
 #include "tests/testing/refusals.h"
@@ -46,6 +47,56 @@ TEST(JobTest, AgreesWithPartitionOnTheSameSplit) {
   }
 }
 
+TEST(JobTest, ZeroBubbleHoldsNoLessThanPartitionReplays) {
+  for (const auto& [recompute, chunks] :
+       {std::pair("NONE", 1), std::pair("FULL", 1), std::pair("NONE", 2), std::pair("FULL", 2)}) {
+    SCOPED_TRACE(absl::StrCat(recompute, " ", chunks));
+    v1::AutoTuneRequest request =
+        JobRequest(kLlama8B, Hosts(1), 32,
+                   Fixed(absl::StrCat("pipeline: 4 schedule: ZERO_BUBBLE recompute: ", recompute,
+                                      " virtual_stages: ", chunks)) +
+                       "memory_margin: 0 transformer { vocab_size: 32000 }");
+    request.mutable_inventory()->mutable_hosts(0)->mutable_devices(0)->set_memory_bytes(int64_t{400}
+                                                                                        << 30);
+    auto split = FromText<v1::PartitionRequest>(
+        absl::StrCat("training { micro_batches: 32 schedule: ZERO_BUBBLE recompute: ", recompute,
+                     "} throughput { parts: ", 4 * chunks, " max_parts_per_device: 2 }"));
+    *split.mutable_transformer() = request.job().transformer();
+    *split.mutable_inventory() = request.inventory();
+    const int layers = 8 / chunks;
+    for (int layer = 0; layer < 32; ++layer) {
+      if (layer % layers == 0) split.add_fixed_parts()->add_devices(layer / layers % 4);
+      split.mutable_fixed_parts(layer / layers)->add_modules(absl::StrCat("model.layers.", layer));
+    }
+    const v1::PartitionResponse plan = Partition(split).value();
+    int64_t replayed = 0;
+    for (const auto& part : plan.parts()) replayed = std::max(replayed, part.memory().peak_bytes());
+    EXPECT_THAT(1.0 * Best(request).memory().peak_bytes() / replayed,
+                AllOf(testing::Ge(0.995), testing::Le(1.15)));
+  }
+}
+
+TEST(JobTest, WithoutOverheadsReplicasOnSeveralHostsCostWhatPartitionSays) {
+  const v1::AutoTuneRequest request =
+      JobRequest(kLlama8B,
+                 "hosts { count: 4 devices { kind: 'b200' memory_bytes: 400000000000 } "
+                 "network { bytes_per_second: 10e9 } }",
+                 8, Fixed("data: 4"));
+  auto split = FromText<v1::PartitionRequest>(
+      "training { micro_batches: 8 recompute: NONE } throughput { parts: 1 } "
+      "fixed_parts { modules: 'model' devices: [0, 1, 2, 3] }");
+  *split.mutable_transformer() = request.job().transformer();
+  *split.mutable_inventory() = request.inventory();
+  const double partition_seconds = Partition(split).value().step_seconds();
+  EXPECT_GT(Best(request).step_seconds(), 1.5 * partition_seconds);
+
+  std::vector<std::string> assumptions;
+  autotune::Job job = autotune::ReadJob(request, assumptions).value();
+  job.overheads = Overheads();
+  const autotune::Tuning ideal = TuneTransformer(job, assumptions, Cancellation()).value();
+  EXPECT_NEAR(ideal.candidates[0].estimate.step_seconds / partition_seconds, 1, 1e-3);
+}
+
 TEST(JobTest, EachZeroStageShardsOneMoreThing) {
   const auto memory = [](std::string_view fields) {
     return Score(absl::StrCat("data: 8 ", fields)).memory();
@@ -63,7 +114,19 @@ TEST(JobTest, TheMarginIsTheCallersToChangeAndCountsAsBuffers) {
   const v1::Memory safe = Score("").memory();
   const v1::Memory bare = Score("", "memory_margin: 0").memory();
   EXPECT_NEAR(safe.activation_bytes(), bare.activation_bytes(), 2);
-  EXPECT_GT(safe.buffer_bytes(), bare.buffer_bytes() + safe.activation_bytes() / 2);
+  EXPECT_NEAR(safe.buffer_bytes() - bare.buffer_bytes(),
+              0.2 * safe.activation_bytes() + 0.5 * safe.gradient_bytes(), 10);
+}
+
+TEST(JobTest, OnlyMegatronIsTrustedToGatherInputsAgain) {
+  const auto peak = [](std::string_view trainer) {
+    return Score("tensor: 8 sequence_parallel: true",
+                 absl::StrCat("memory_margin: 1 transformer { vocab_size: 131072 } trainer: '",
+                              trainer, "'"))
+        .memory()
+        .peak_bytes();
+  };
+  EXPECT_NEAR(peak("torchtitan") - peak("megatron"), 32 * 2.0 * 8192 * 4096 * 2, 10);
 }
 
 TEST(JobTest, SchedulesTradeIdleTimeForMemory) {
@@ -116,15 +179,9 @@ TEST(JobTest, RefusesBadSettingsByName) {
 }
 
 TEST(JobTest, PartitionRefusesWhatOnlyAutoTuneHas) {
-  const auto refusal = [](std::string_view training) {
-    return Partition(FromText<v1::PartitionRequest>(absl::StrCat("transformer {", kLlama8B,
-                                                                 "} inventory {", Hosts(1),
-                                                                 "} training {", training, "}")))
-        .status();
-  };
-  ExpectInvalid(refusal("schedule: INTERLEAVED"), "training.schedule", "GPIPE or ONE_F_ONE_B");
-  ExpectInvalid(refusal("schedule: ZERO_BUBBLE"), "training.schedule", "GPIPE or ONE_F_ONE_B");
-  ExpectInvalid(refusal("recompute: SELECTIVE"), "training.recompute", "NONE or FULL");
+  const auto request = FromText<v1::PartitionRequest>(absl::StrCat(
+      "transformer {", kLlama8B, "} inventory {", Hosts(1), "} training { recompute: SELECTIVE }"));
+  ExpectInvalid(Partition(request).status(), "training.recompute", "NONE or FULL");
 }
 
 // The faults that users of other planners and trainers report.
@@ -269,6 +326,31 @@ TEST(GraphJobTest, EachCandidateHoldsEveryNodeFitsAndScoresTheSameAgain) {
     EXPECT_LE(candidate.memory().peak_bytes(), candidate.memory().capacity_bytes());
     *request.mutable_job()->mutable_fixed() = candidate.parallelism();
     EXPECT_EQ(Best(request).step_seconds(), candidate.step_seconds());
+  }
+}
+
+TEST(GraphJobTest, NoFixedShardingIsFaster) {
+  for (const int pipeline : {1, 2}) {
+    const std::string degrees =
+        absl::StrCat("micro_batch_size: 2 pipeline: ", pipeline, " data: ", 16 / pipeline);
+    v1::AutoTuneRequest request = GraphRequest(2, absl::StrCat("fixed {", degrees, "}"));
+    request.mutable_inventory()->mutable_hosts(0)->mutable_network()->set_bytes_per_second(10e9);
+    const v1::Candidate best = Best(request);
+    // So slow a network keeps each group inside a host.
+    EXPECT_LE(best.parallelism().data_shard(), 8);
+    double fastest = INFINITY;
+    for (const std::string_view recompute : {"NONE", "FULL"}) {
+      for (const int stage : {0, 1, 2, 3}) {
+        for (int shard = 2; shard <= 16 / pipeline; shard *= 2) {
+          *request.mutable_job() = With(
+              request.job(), Fixed(absl::StrCat(degrees, " recompute: ", recompute,
+                                                " zero_stage: ", stage, " data_shard: ", shard)));
+          if (const v1::Candidate other = Best(request); other.fits())
+            fastest = std::min(fastest, other.step_seconds());
+        }
+      }
+    }
+    EXPECT_DOUBLE_EQ(best.step_seconds(), fastest);
   }
 }
 

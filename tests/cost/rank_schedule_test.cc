@@ -19,11 +19,10 @@ TEST(RankScheduleTest, EqualPartsAgreeWithTheClosedForms) {
           const double bubble = pipelining.BubbleShare(1.0 / 3) * (ranks - 1);
           EXPECT_NEAR(ScheduleSeconds(pipelining, parts), 3 * chunks * (rounds * ranks + bubble),
                       1e-9);
-          const std::vector<Kept> stashes(chunks, {.stash = 1});
+          const std::vector<Kept> kept(chunks, {.stash = 1000, .deferred = 1});
           for (int rank = 0; rank < ranks; ++rank) {
-            const bool is_bound = schedule == PipelineSchedule::kZeroBubble && chunks > 1;
-            EXPECT_EQ(PeakKeptBytes(pipelining, rank, stashes),
-                      is_bound ? ranks * chunks : pipelining.PartsInFlight(rank));
+            EXPECT_EQ(PeakKeptBytes(pipelining, rank, kept),
+                      1000 * pipelining.PartsInFlight(rank) + pipelining.PartsDeferred(rank));
           }
         }
       }

@@ -1,12 +1,14 @@
-// shardplan-fit RUNS.csv [--rounds=N] [--without=SOURCE] [--rows] [NAME=VALUE...]
-//
-// Scores the cost model on published runs. With rounds, it first fits the device and trainer
-// constants to them by a seeded random descent, from the built-in values or those given.
+// Scores the cost model on published runs. With rounds, it first fits the overheads to them, and
+// with `--devices` the kernel traits too, by a seeded random descent from the built-in values or
+// those given. A fit without a source starts from the middle of each range instead, since the
+// built-in values have seen every source.
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <memory>
 #include <numeric>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -49,10 +51,10 @@ std::vector<Knob> KnobsOf(Constants& all) {
           {"kernel_dispatch_seconds", &overheads.kernel_dispatch_seconds, 10e-6, 150e-6},
           {"collective_dispatch_seconds", &overheads.collective_dispatch_seconds, 10e-6, 800e-6},
           {"collective_start_seconds", &overheads.collective_start_seconds, 0, 400e-6},
-          {"network_efficiency", &overheads.network_efficiency, 0.6, 1},
-          {"gradient_slowdown", &overheads.gradient_slowdown, 1, 2},
+          {"pipeline_dispatch_slowdown", &overheads.pipeline_dispatch_slowdown, 1, 3},
+          {"ring_hop_seconds", &overheads.ring_hop_seconds, 0, 100e-6},
+          {"network_efficiency", &overheads.network_efficiency, 0.4, 1},
           {"weight_slowdown", &overheads.weight_slowdown, 1, 16},
-          {"gather_seconds_per_member", &overheads.gather_seconds_per_member, 0, 200e-6},
           {"hidden_tensor_share", &overheads.hidden_tensor_share, 0, 1},
           {"hidden_prefetch_share", &overheads.hidden_prefetch_share, 0, 1},
           {"hidden_step_share", &overheads.hidden_step_share, 0, 1}};
@@ -89,10 +91,25 @@ double RankCorrelation(const std::vector<double>& a, const std::vector<double>& 
   return first * second > 0 ? both / std::sqrt(first * second) : 0;
 }
 
+// The regret of a pick that is drawn from the near ties, so that a fit gains nothing by a hair.
+double BlurredRegret(const std::vector<double>& real, const std::vector<double>& predicted) {
+  constexpr double kBlur = 0.025;
+  const double least = std::ranges::min(predicted);
+  double weights = 0;
+  double seconds = 0;
+  for (size_t index = 0; index < real.size(); ++index) {
+    const double weight = std::exp((1 - predicted[index] / least) / kBlur);
+    weights += weight;
+    seconds += weight * real[index];
+  }
+  return seconds / weights / std::ranges::min(real) - 1;
+}
+
 struct Accuracy {
   std::vector<double> errors;        // Of each timed run.
   std::vector<double> correlations;  // Of each sweep of four or more.
   std::vector<double> regrets;
+  std::vector<double> blurred_regrets;
 };
 
 class Fit {
@@ -113,7 +130,8 @@ class Fit {
     for (size_t index = 0; index < runs_.size(); ++index) {
       PublishedRun& run = runs_[index];
       if (timed_only && !run.step_seconds) continue;
-      run.job.overheads = constants.overheads;
+      // A named trainer keeps the built-in overheads, as adjusted for it.
+      if (run.job.trainer == Trainer::kAny) run.job.overheads = constants.overheads;
       Processor& processor = run.job.cluster.types[DeviceTypeId(0)].processor;
       if (processor.flops.peak && processor.kind != "h200-sxm") {
         processor.kernels = processor.kind.starts_with("a100") ? constants.a100 : constants.h100;
@@ -154,6 +172,7 @@ class Fit {
       const auto& [real, predicted] = sweep;
       if (real.size() < 4) continue;
       sources[key.first].correlations.push_back(RankCorrelation(real, predicted));
+      sources[key.first].blurred_regrets.push_back(BlurredRegret(real, predicted));
       sources[key.first].regrets.push_back(
           real[std::ranges::min_element(predicted) - predicted.begin()] / std::ranges::min(real) -
           1);
@@ -161,11 +180,37 @@ class Fit {
     return sources;
   }
 
+  void PrintMemory() const {
+    struct Counts {
+      int good = 0;
+      int refused = 0;
+      int failed = 0;
+      int admitted = 0;
+    };
+    std::map<std::string, Counts> sources;
+    for (size_t index = 0; index < runs_.size(); ++index) {
+      Counts& counts = sources[runs_[index].source];
+      const bool ran = runs_[index].step_seconds.has_value();
+      ++(ran ? counts.good : counts.failed);
+      if (ran != estimates_[index].fits) ++(ran ? counts.refused : counts.admitted);
+    }
+    absl::PrintF("\n%-20s %5s %15s %13s %11s\n", "source", "ran", "said not to fit",
+                 "out of memory", "said to fit");
+    for (const auto& [source, each] : sources) {
+      absl::PrintF("%-20s %5d %15d %13d %11d\n", source, each.good, each.refused, each.failed,
+                   each.admitted);
+    }
+  }
+
+  // Seconds, peak bytes and whether they fit; then the capacity, and the peak by kind less margins.
   void PrintRows() const {
     for (size_t index = 0; index < runs_.size(); ++index) {
       const Estimate& estimate = estimates_[index];
-      absl::PrintF("row %s %g %g %d\n", runs_[index].id, estimate.step_seconds,
-                   estimate.fullest.peak(), estimate.fits);
+      const StageCost& fullest = estimate.fullest;
+      absl::PrintF("row %s %g %g %d %g %g %g %g %g %g\n", runs_[index].id, estimate.step_seconds,
+                   fullest.peak(), estimate.fits, estimate.capacity, fullest.parameters,
+                   fullest.gradients, fullest.state,
+                   fullest.activations() - fullest.activation_margin(), fullest.buffers);
     }
   }
 
@@ -180,9 +225,9 @@ class Fit {
 
 // A source counts by how carefully its times were taken. Those not listed are never fitted.
 double Loss(const std::map<std::string, Accuracy>& sources, std::string_view without) {
-  const std::map<std::string, double> weights = {{"selene-2022", 3},   {"bigscience", 2},
-                                                 {"llm-foundry", 0.7}, {"nanotron", 0.1},
-                                                 {"torchtitan", 0.1},  {"megatron-bridge", 0.1}};
+  const std::map<std::string, double> weights = {
+      {"selene-2022", 3}, {"bigscience", 2},   {"llm-foundry", 2},      {"megatron-2021", 2},
+      {"nanotron", 0.1},  {"torchtitan", 0.1}, {"megatron-bridge", 0.1}};
   double loss = 0;
   for (const auto& [source, weight] : weights) {
     const auto found = sources.find(source);
@@ -191,26 +236,30 @@ double Loss(const std::map<std::string, Accuracy>& sources, std::string_view wit
     loss += weight * Mean(accuracy.errors);
     if (accuracy.correlations.size() < 2) continue;
     constexpr double kGoodCorrelation = 0.87;
-    loss += (1 - Mean(accuracy.correlations) + Mean(accuracy.regrets)) / 2 +
+    loss += (1 - Mean(accuracy.correlations)) / 2 + Mean(accuracy.regrets) +
+            Mean(accuracy.blurred_regrets) +
             4 * std::max(0.0, kGoodCorrelation - Median(accuracy.correlations));
   }
   return loss;
 }
 
-void Descend(Fit& fit, Constants& constants, int rounds, std::string_view without) {
+void Descend(Fit& fit, Constants& constants, int rounds, bool devices, std::string_view without) {
   const auto loss = [&] {
     fit.Predict(constants, /*timed_only=*/true);
     return Loss(fit.Measure(/*by_feature=*/false), without);
   };
+  const std::vector<Knob> knobs = KnobsOf(constants);
+  for (const Knob& knob : std::span(knobs).subspan(devices ? 0 : kDeviceKnobs)) {
+    if (!without.empty()) *knob.value = (knob.low + knob.high) / 2;
+  }
   double best = loss();
   Random random(1);
   // Constants trade off against one another, so a few move at once.
   for (int round = 0; round < rounds; ++round) {
     const Constants before = constants;
-    const std::vector<Knob> knobs = KnobsOf(constants);
     const double reach = random.Pick({0.3, 0.1, 0.03});
     // A change to a device prices every block again, so most rounds leave them alone.
-    const int first = random.OneIn(4) ? 0 : kDeviceKnobs;
+    const int first = devices && random.OneIn(4) ? 0 : kDeviceKnobs;
     for (int moves = random.Between(1, 4); moves > 0; --moves) {
       const Knob& knob = knobs[random.Between(first, static_cast<int>(knobs.size()) - 1)];
       const double change = reach * (knob.high - knob.low) * random.Between(-100, 100) / 100;
@@ -220,7 +269,7 @@ void Descend(Fit& fit, Constants& constants, int rounds, std::string_view withou
     if (now > best) constants = before;
     best = std::min(best, now);
   }
-  for (const Knob& knob : KnobsOf(constants)) absl::PrintF("%s=%.3g\n", knob.name, *knob.value);
+  for (const Knob& knob : knobs) absl::PrintF("%s=%.3g\n", knob.name, *knob.value);
 }
 
 // False unless the word is NAME=VALUE.
@@ -236,6 +285,9 @@ bool SetKnob(std::string_view word, Constants& constants) {
 int Main(const std::vector<std::string_view>& words) {
   int rounds = 0;
   bool rows = false;
+  bool devices = false;
+  bool name_trainers = false;
+  std::optional<double> margin;
   std::string_view without;
   std::string path;
   Constants constants;
@@ -244,21 +296,28 @@ int Main(const std::vector<std::string_view>& words) {
       rounds = std::stoi(std::string(word));
     } else if (absl::ConsumePrefix(&word, "--without=")) {
       without = word;
+    } else if (absl::ConsumePrefix(&word, "--margin=")) {
+      margin = std::stod(std::string(word));
+    } else if (word == "--devices") {
+      devices = true;
+    } else if (word == "--name-trainers") {
+      name_trainers = true;
     } else if (word == "--rows") {
       rows = true;
     } else if (!SetKnob(word, constants)) {
       path = word;
     }
   }
-  std::vector<PublishedRun> runs = ReadPublishedRuns(path);
+  std::vector<PublishedRun> runs = ReadPublishedRuns(path, name_trainers);
   if (runs.empty()) {
-    absl::FPrintF(
-        stderr,
-        "Usage: shardplan-fit RUNS.csv [--rounds=N] [--without=SOURCE] [--rows] [NAME=VALUE...]\n");
+    absl::FPrintF(stderr,
+                  "Usage: shardplan-fit RUNS.csv [--rounds=N] [--devices] [--without=SOURCE] "
+                  "[--name-trainers] [--margin=M] [--rows] [NAME=VALUE...]\n");
     return 2;
   }
+  for (PublishedRun& run : runs) run.job.memory_margin = margin.value_or(run.job.memory_margin);
   Fit fit(std::move(runs));
-  if (rounds > 0) Descend(fit, constants, rounds, without);
+  if (rounds > 0) Descend(fit, constants, rounds, devices, without);
   fit.Predict(constants, /*timed_only=*/false);
   absl::PrintF("%-20s %5s %11s %13s %7s %17s %8s\n", "source", "runs", "mean error", "median error",
                "sweeps", "rank correlation", "regret");
@@ -267,6 +326,7 @@ int Main(const std::vector<std::string_view>& words) {
                  100 * Mean(each.errors), 100 * Median(each.errors), each.correlations.size(),
                  Median(each.correlations), 100 * Mean(each.regrets));
   }
+  fit.PrintMemory();
   if (rows) fit.PrintRows();
   return 0;
 }

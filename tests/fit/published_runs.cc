@@ -76,6 +76,8 @@ void AddHosts(const Row& row, v1::Inventory& inventory) {
   v1::Device& device = *host.add_devices();
   device.set_kind(chip == "A100" ? absl::StrCat("a100-sxm-", row.at("gpu_mem_gb"), "gb") : chip);
   device.set_count(8);
+  // The catalog has no such H100. It keeps back as much as of any other.
+  if (row.at("gpu_mem_gb") == "96") device.set_memory_bytes(int64_t{85} << 30);
 }
 
 void FillJob(const Row& row, v1::TrainingJob& job) {
@@ -106,6 +108,8 @@ void FillJob(const Row& row, v1::TrainingJob& job) {
   fixed.set_virtual_stages(Count(row, "virtual_stages", 1));
   fixed.set_micro_batch_size(Count(row, "micro_batch", 1));
   fixed.set_zero_stage(Count(row, "zero_stage", 1));
+  // Its FSDP keeps weights and gradients whole for as long as a pipeline's step lasts.
+  if (row.at("source") == "torchtitan" && fixed.pipeline() > 1) fixed.set_zero_stage(1);
   fixed.set_sequence_parallel(Count(row, "sequence_parallel", 1) == 1);
   v1::Recompute recompute = v1::NONE;
   if (row.at("recompute") == "full") recompute = v1::FULL;
@@ -116,6 +120,13 @@ void FillJob(const Row& row, v1::TrainingJob& job) {
        absl::StrSplit(row.at("stage_layers"), '|', absl::SkipEmpty())) {
     fixed.add_layers_per_stage(std::stoi(std::string(layers)));
   }
+}
+
+// Empty if AutoTune has no rules for it.
+std::string_view TrainerOf(const Row& row) {
+  const std::string& framework = row.at("framework");
+  if (framework == "megatron-lm" || framework.starts_with("megatron-bridge")) return "megatron";
+  return framework == "torchtitan" ? "torchtitan" : "";
 }
 
 // From "A+B|C+C": the kinds of each stage's replicas, each replica on a host of its own.
@@ -132,7 +143,7 @@ Arrangement ArrangementOf(const Row& row) {
   return arrangement;
 }
 
-std::optional<PublishedRun> RunOf(const Row& row) {
+std::optional<PublishedRun> RunOf(const Row& row, bool name_trainers) {
   const std::string& chip = row.at("gpu_kind");
   const bool is_mixed = chip == "mixed";
   const bool is_known = is_mixed || chip == "A100" || FindInCatalog(chip) != nullptr;
@@ -148,6 +159,7 @@ std::optional<PublishedRun> RunOf(const Row& row) {
     AddHosts(row, *request.mutable_inventory());
   }
   FillJob(row, *request.mutable_job());
+  if (name_trainers) request.mutable_job()->set_trainer(TrainerOf(row));
   std::vector<std::string> assumptions;
   absl::StatusOr<Job> job = ReadJob(request, assumptions);
   if (!job.ok()) {
@@ -160,7 +172,7 @@ std::optional<PublishedRun> RunOf(const Row& row) {
   run.source = row.at("source");
   run.sweep = row.at("group");
   run.model = absl::StrCat(request.job().transformer().SerializeAsString(), chip,
-                           row.at("gpu_mem_gb"), "/", job->batch);
+                           row.at("gpu_mem_gb"), "/", job->batch, request.job().trainer());
   run.job = *std::move(job);
   if (is_mixed) run.arrangement = ArrangementOf(row);
   if (row.at("oom") == "0") run.step_seconds = std::stod(row.at("step_s"));
@@ -169,7 +181,7 @@ std::optional<PublishedRun> RunOf(const Row& row) {
 
 }  // namespace
 
-std::vector<PublishedRun> ReadPublishedRuns(const std::string& path) {
+std::vector<PublishedRun> ReadPublishedRuns(const std::string& path, bool name_trainers) {
   std::ifstream file(path);
   std::string line;
   std::getline(file, line);
@@ -179,7 +191,8 @@ std::vector<PublishedRun> ReadPublishedRuns(const std::string& path) {
     const std::vector<std::string> cells = Cells(line);
     Row row;
     for (size_t index = 0; index < columns.size(); ++index) row[columns[index]] = cells.at(index);
-    if (std::optional<PublishedRun> run = RunOf(row)) runs.push_back(*std::move(run));
+    if (std::optional<PublishedRun> run = RunOf(row, name_trainers))
+      runs.push_back(*std::move(run));
   }
   return runs;
 }

@@ -21,6 +21,7 @@ struct PublishedRun {
 };
 
 // Leaves out rows that are flagged or incomplete, or whose device or number format has no figures.
-std::vector<PublishedRun> ReadPublishedRuns(const std::string& path);
+// With `name_trainers`, a job names its trainer where AutoTune knows it, as a user of it would.
+std::vector<PublishedRun> ReadPublishedRuns(const std::string& path, bool name_trainers);
 
 }  // namespace shardplan::autotune
