@@ -19,19 +19,17 @@ class RankOrder {
         ranks_(pipelining.ranks),
         chunks_(pipelining.virtual_stages),
         count_(chunks_ * pipelining.micro_batches),
-        defers_(pipelining.schedule == PipelineSchedule::kZeroBubble),
-        lead_(pipelining.schedule == PipelineSchedule::kGpipe
-                  ? count_
-                  : (chunks_ - 1) * ranks_ +
-                        (defers_ || chunks_ == 1 ? 1 : 2) * (ranks_ - 1 - rank)) {}
+        defers_(pipelining.defers()),
+        warm_up_(pipelining.WarmUp(rank)),
+        deferred_(pipelining.PartsDeferred(rank)) {}
 
   bool done() const { return (defers_ ? weights_ : backwards_) == count_; }
 
   Pass next() const {
-    if (defers_ && (backwards_ > weights_ + rank_ || backwards_ == count_)) {
+    if (defers_ && (backwards_ >= weights_ + deferred_ || backwards_ == count_)) {
       return Numbered(PassKind::kWeights, weights_);
     }
-    if (forwards_ < count_ && forwards_ <= backwards_ + lead_) {
+    if (forwards_ < count_ && forwards_ <= backwards_ + warm_up_) {
       return Numbered(PassKind::kForward, forwards_);
     }
     return Numbered(PassKind::kBackward, backwards_);
@@ -58,7 +56,8 @@ class RankOrder {
   int chunks_;
   int count_;
   bool defers_;
-  int lead_;
+  int64_t warm_up_;
+  int64_t deferred_;
   int forwards_ = 0;
   int backwards_ = 0;
   int weights_ = 0;
@@ -127,7 +126,7 @@ double Replay(const Pipelining& pipelining, std::span<const PassSeconds> parts) 
   orders.reserve(pipelining.ranks);
   for (int rank = 0; rank < pipelining.ranks; ++rank) orders.emplace_back(pipelining, rank);
   return Replay(
-      orders, parts, pipelining.micro_batches, pipelining.schedule == PipelineSchedule::kZeroBubble,
+      orders, parts, pipelining.micro_batches, pipelining.defers(),
       [&](int part, int /*micro_batch*/) { return part % pipelining.ranks; },
       [](const auto&... /*unused*/) {});
 }
@@ -178,7 +177,7 @@ int64_t ReplayedPasses(const Pipelining& pipelining) {
 }
 
 double PeakKeptBytes(const Pipelining& pipelining, int rank, std::span<const Kept> parts) {
-  const bool defers = pipelining.schedule == PipelineSchedule::kZeroBubble;
+  const bool defers = pipelining.defers();
   double held = 0;
   double peak = 0;
   // The warm-up ends within the third round, and from then on every round is alike.
