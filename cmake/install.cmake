@@ -27,7 +27,7 @@ foreach(library IN ITEMS proto grpc core client onnx)
   install(TARGETS shardplan_${library} EXPORT libraries COMPONENT libraries
           INCLUDES DESTINATION ${headers})
 endforeach()
-target_compile_features(shardplan_proto INTERFACE cxx_std_20)
+target_compile_features(shardplan_proto INTERFACE cxx_std_23)
 
 file(GLOB public_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS client/*.h core/*.h)
 foreach(header IN LISTS public_headers ITEMS client/onnx/importer.h core/base/cancellation.h

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "core/autotune/autotune.h"
 #include "core/base/errors.h"
 #include "core/cost/memory.h"
 #include "core/model/transformer.h"
@@ -47,8 +48,9 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
                         ReadProblem(request, graph, assumptions, cancellation));
   MemoryReplay replay(problem.graph, problem.workload);
   ABSL_ASSIGN_OR_RETURN(const Solution solution,
-                        request.has_fusion() ? Fuse(problem, request.fusion(), replay, assumptions, cancellation)
-                                             : Solve(problem, replay, cancellation));
+                        request.has_fusion()
+                            ? Fuse(problem, request.fusion(), replay, assumptions, cancellation)
+                            : Solve(problem, replay, cancellation));
   ABSL_ASSIGN_OR_RETURN(v1::PartitionResponse response,
                         DescribeSolution(request, problem, solution, assumptions, cancellation));
   if (request.include_dot()) response.set_dot(DrawParts(graph.name(), response));
@@ -73,6 +75,11 @@ absl::Status RedistributeInto(const v1::RedistributeRequest& request,
                         redistribute::Solve(problem, name_of, assumptions, cancellation));
   return redistribute::DescribeSolution(request, problem, solution, assumptions, cancellation,
                                         response);
+}
+
+absl::StatusOr<v1::AutoTuneResponse> AutoTune(const v1::AutoTuneRequest& request,
+                                              const Cancellation& cancellation) {
+  return autotune::Tune(request, cancellation);
 }
 
 }  // namespace shardplan

@@ -5,6 +5,7 @@ file(GLOB_RECURSE all_protos CONFIGURE_DEPENDS *.proto)
 function(add_proto_library name)
   cmake_parse_arguments(arg "" "" "MESSAGES;SERVICES" ${ARGN})
   add_library(${name} STATIC)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)  # Generated names repeat.
   target_include_directories(${name} SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
   protobuf_generate(TARGET ${name} PROTOS ${arg_MESSAGES} DEPENDENCIES ${arg_MESSAGES})
   target_link_libraries(${name} PUBLIC protobuf::libprotobuf)

@@ -23,6 +23,8 @@ target_link_libraries(
   PUBLIC shardplan::core shardplan_grpc shardplan_reflection absl::log absl::log_globals absl::time
          prometheus-cpp::pull
   PRIVATE OpenSSL::SSL)
+# Inlined into its callers, its operator new would look mismatched with their deletes.
+set_source_files_properties(allocator.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_precompile_headers(shardplan_server REUSE_FROM shardplan_core)
 
 add_executable(shardplan-server main.cc)

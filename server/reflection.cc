@@ -57,7 +57,7 @@ void SetFileAndImports(const FileDescriptor* file, Response& response) {
         proto.SerializeAsString());
     for (int i = 0; i < files[next]->dependency_count(); ++i) {
       const FileDescriptor* imported = files[next]->dependency(i);
-      if (std::ranges::find(files, imported) == files.end()) files.push_back(imported);
+      if (!std::ranges::contains(files, imported)) files.push_back(imported);
     }
   }
 }

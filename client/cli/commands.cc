@@ -146,7 +146,7 @@ absl::StatusOr<std::string> Run(const Invocation& invocation, LocalPlanner<Reque
                         server ? std::invoke(remote, *server, request, invocation.timeout)
                                : PlanHere(local, request, invocation.timeout));
   auto& stated = *response.mutable_provenance()->mutable_assumptions();
-  assumptions.insert(assumptions.end(), stated.begin(), stated.end());
+  assumptions.append_range(stated);
   stated.Assign(assumptions.begin(), assumptions.end());
   ABSL_ASSIGN_OR_RETURN(std::string table, Present(invocation, request, response));
   if (invocation.json) return ToJson(response);

@@ -140,7 +140,7 @@ absl::StatusOr<bool> ReadInput(const Invocation& invocation, google::protobuf::M
     absl::StatusOr<client::OnnxModel> model = ReadOnnx(*contents, onnx);
     ABSL_RETURN_IF_ERROR(InFile(path, model.status()));
     *holder().mutable_graph() = std::move(model->graph);
-    assumptions.insert(assumptions.end(), model->assumptions.begin(), model->assumptions.end());
+    assumptions.append_range(model->assumptions);
     return true;
   }
   bool is_model = false;

@@ -130,7 +130,7 @@ absl::StatusOr<Values> Tracer::RunIf(Step step, const Scope& scope) {
     output.type = kept[index]->type;
     output.shape = kept[index]->shape;
     step.inputs = {kept[index], condition};
-    if (index == 0) step.inputs.insert(step.inputs.end(), reads.begin(), reads.end());
+    if (index == 0) step.inputs.append_range(reads);
     step.outputs = {&output};
     ABSL_RETURN_IF_ERROR(AddStep(step, scope));
     outputs.push_back(&output);

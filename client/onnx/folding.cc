@@ -140,7 +140,7 @@ Rule Gather(const Step& step, size_t axis) {
 // Operators that work along the attribute "axis".
 Rule AlongAxis(const Step& step, size_t output) {
   const auto axis = AxisOf(step.Int("axis", 0), *step.inputs[0]);
-  if (!axis || std::ranges::count(step.inputs, nullptr) > 0) return nullptr;
+  if (!axis || std::ranges::contains(step.inputs, nullptr)) return nullptr;
   if (step.op == "Gather") return Gather(step, *axis);
   if (*axis >= step.outputs[output]->shape.size()) return nullptr;
   return [&step, output, axis = static_cast<int64_t>(*axis)](Index index) -> Element {
@@ -232,7 +232,7 @@ std::optional<Numbers> Evaluate(const Step& step, size_t output) {
     sizes.resize(static_cast<size_t>(result.elements()));
     return sizes;
   }
-  if (std::ranges::count(kCopies, step.op) > 0) return first.numbers;
+  if (std::ranges::contains(kCopies, step.op)) return first.numbers;
   const auto unknown = [](const Value* input) { return input != nullptr && !input->numbers; };
   if (std::ranges::any_of(step.inputs, unknown)) return std::nullopt;
   if (const auto found = std::ranges::find(kReductions, step.op, &Arithmetic::op);

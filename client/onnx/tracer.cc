@@ -41,7 +41,7 @@ int64_t CountNodes(const onnx::GraphProto& graph) {
   return count;
 }
 
-size_t WorkOf(const onnx::NodeProto& node) {
+size_t StepsToRead(const onnx::NodeProto& node) {
   size_t work = kNodeWork + node.op_type().size() + node.domain().size() + node.overload().size();
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     // Subgraphs pay as they run, and a large constant is never read.
@@ -208,7 +208,7 @@ absl::Status Tracer::Visit(const onnx::NodeProto& node, int position, Scope& sco
   step.module = StatedModule(node);
   if (step.module.empty()) step.module = scope.module;
   step.colocation = scope.colocation;
-  Charge(WorkOf(*step.node) + step.name.size() + step.module.size() + step.colocation.size() +
+  Charge(StepsToRead(*step.node) + step.name.size() + step.module.size() + step.colocation.size() +
          kItemWork * (node.input_size() + node.output_size()));
   ABSL_RETURN_IF_ERROR(CheckBudget(scope));
   for (const std::string& name : node.input()) {

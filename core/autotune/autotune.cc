@@ -1,4 +1,5 @@
-// `AutoTune` of core/planner.h.
+#include "core/autotune/autotune.h"
+
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,19 +12,18 @@
 #include "core/autotune/response.h"
 #include "core/autotune/transformer_tuner.h"
 #include "core/base/errors.h"
-#include "core/planner.h"
 
-namespace shardplan {
+namespace shardplan::autotune {
 namespace {
 
 absl::Status AddCandidates(const v1::AutoTuneRequest& request, v1::AutoTuneResponse& response,
                            std::vector<std::string>& assumptions,
                            const Cancellation& cancellation) {
-  ABSL_ASSIGN_OR_RETURN(autotune::Job job, autotune::ReadJob(request, assumptions));
-  ABSL_ASSIGN_OR_RETURN(const autotune::Tuning tuning,
-                        job.shape ? autotune::TuneTransformer(job, assumptions, cancellation)
-                                  : autotune::TuneGraph(request, job, assumptions, cancellation));
-  for (const autotune::Candidate& candidate : tuning.candidates) {
+  ABSL_ASSIGN_OR_RETURN(Job job, ReadJob(request, assumptions));
+  ABSL_ASSIGN_OR_RETURN(const Tuning tuning,
+                        job.shape ? TuneTransformer(job, assumptions, cancellation)
+                                  : TuneGraph(request, job, assumptions, cancellation));
+  for (const Candidate& candidate : tuning.candidates) {
     ABSL_ASSIGN_OR_RETURN(*response.add_candidates(),
                           DescribeCandidate(job, candidate, tuning.step_flops));
   }
@@ -33,18 +33,17 @@ absl::Status AddCandidates(const v1::AutoTuneRequest& request, v1::AutoTuneRespo
 
 }  // namespace
 
-absl::StatusOr<v1::AutoTuneResponse> AutoTune(const v1::AutoTuneRequest& request,
-                                              const Cancellation& cancellation) {
+absl::StatusOr<v1::AutoTuneResponse> Tune(const v1::AutoTuneRequest& request,
+                                          const Cancellation& cancellation) {
   if (!request.has_job() && !request.has_input_pipeline()) {
     return InvalidField("job", "is required, unless the request has an input_pipeline");
   }
   std::vector<std::string> assumptions;
-  std::optional<autotune::InputPipeline> pipeline;
-  std::vector<std::optional<autotune::HostShare>> hosts;
+  std::optional<InputPipeline> pipeline;
+  std::vector<std::optional<HostShare>> hosts;
   if (request.has_input_pipeline()) {
-    ABSL_ASSIGN_OR_RETURN(pipeline,
-                          autotune::ReadInputPipeline(request.input_pipeline(), assumptions));
-    ABSL_ASSIGN_OR_RETURN(hosts, autotune::ReadHostShares(request, assumptions));
+    ABSL_ASSIGN_OR_RETURN(pipeline, ReadInputPipeline(request.input_pipeline(), assumptions));
+    ABSL_ASSIGN_OR_RETURN(hosts, ReadHostShares(request, assumptions));
   }
   v1::AutoTuneResponse response;
   if (request.has_job()) {
@@ -55,8 +54,8 @@ absl::StatusOr<v1::AutoTuneResponse> AutoTune(const v1::AutoTuneRequest& request
                                        response, assumptions));
   }
   if (cancellation.cancelled()) return absl::CancelledError();
-  autotune::AddProvenance(assumptions, response);
+  AddProvenance(assumptions, response);
   return response;
 }
 
-}  // namespace shardplan
+}  // namespace shardplan::autotune

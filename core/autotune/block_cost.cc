@@ -56,7 +56,7 @@ StageCost BlockCost(const Job& job, const Layout& layout, const Site& site, cons
   const TransformerShape& shape = *job.shape;
   const Overheads& overheads = job.overheads;
   const Recompute recompute = block.is_layer ? *layout.recompute : Recompute::kNone;
-  const int mode = static_cast<int>(recompute) - 1;
+  const int mode = std::to_underlying(recompute) - 1;
   const int forwards = recompute == Recompute::kFull ? 2 : 1;
   const double stream = ResidualBytes(shape, layout);
   StageCost cost = {.compute = block.forward_seconds + block.backward_seconds,

@@ -50,7 +50,7 @@ double InnerSavedBytes(const Graph& graph, std::span<const NodeId> nodes) {
     for (const TensorId id : graph.saved[node]) {
       const Tensor& tensor = graph.tensors[id];
       if (tensor.writer < nodes.front() || tensor.writer >= nodes.back()) continue;
-      if (std::ranges::find(counted, id) != counted.end()) continue;
+      if (std::ranges::contains(counted, id)) continue;
       counted.push_back(id);
       bytes += tensor.bytes;
     }
@@ -107,7 +107,7 @@ BlockPricer::BlockPricer(const Job& job, const Pools& pools) : job_(job), sample
   std::vector<LayerKind>& kinds = sample_.layer_kinds;
   kinds.clear();
   for (const LayerKind kind : job.shape->layer_kinds) {
-    if (std::ranges::find(kinds, kind) == kinds.end()) kinds.push_back(kind);
+    if (!std::ranges::contains(kinds, kind)) kinds.push_back(kind);
   }
   for (const LayerKind kind : kinds) {
     std::vector<int>& counts = layers_before_.emplace_back(1, 0);
@@ -115,7 +115,7 @@ BlockPricer::BlockPricer(const Job& job, const Pools& pools) : job_(job), sample
       counts.push_back(counts.back() + (each == kind ? 1 : 0));
   }
   for (const Pool& pool : pools.all()) {
-    if (std::ranges::find(types_, pool.type) == types_.end()) types_.push_back(pool.type);
+    if (!std::ranges::contains(types_, pool.type)) types_.push_back(pool.type);
   }
 }
 

@@ -18,8 +18,7 @@ Site SiteOf(const Cluster& cluster, const std::vector<DeviceId>& devices) {
   Site site = {.types = {}, .host_devices = 0};
   for (int rank = 0; rank < std::ssize(devices); ++rank) {
     const Device& device = cluster.devices[devices[rank]];
-    if (std::ranges::find(site.types, device.type) == site.types.end())
-      site.types.push_back(device.type);
+    if (!std::ranges::contains(site.types, device.type)) site.types.push_back(device.type);
     if (rank + 1 == std::ssize(devices) || cluster.devices[devices[rank + 1]].host != device.host) {
       site.host_devices = std::gcd(site.host_devices, rank + 1);
     }
@@ -35,7 +34,7 @@ GraphPlan Describe(const Job& job, const Problem& problem, const Solution& solut
   for (const PartId part : solution.placement.ids()) {
     const std::vector<DeviceId>& devices = solution.placement[part];
     const PartScore& score = solution.score.parts[part];
-    plan.devices.insert(plan.devices.end(), devices.begin(), devices.end());
+    plan.devices.append_range(devices);
     GraphPlan::Stage& stage = plan.stages.emplace_back();
     stage.site = SiteOf(job.cluster, devices);
     stage.capacity = kInfinity;

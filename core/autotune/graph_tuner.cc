@@ -40,8 +40,7 @@ absl::StatusOr<Problem> ReadGraphProblem(const v1::Inventory& inventory, const v
   std::vector<std::string> notes;
   absl::StatusOr<Problem> problem = ReadProblem(request, graph, notes, cancellation);
   for (std::string& note : notes) {
-    if (std::ranges::find(assumptions, note) == assumptions.end())
-      assumptions.push_back(std::move(note));
+    if (!std::ranges::contains(assumptions, note)) assumptions.push_back(std::move(note));
   }
   const std::string field = DetailsOf(problem.status()).field;
   if (!field.starts_with("graph")) return problem;
@@ -302,8 +301,8 @@ absl::Status CalibrateGraphJob(const v1::AutoTuneRequest& request, Job& job,
   return absl::OkStatus();
 }
 
-absl::Status ExplainNoFit(const v1::AutoTuneRequest& request, const Job& job,
-                          const Cancellation& cancellation) {
+absl::Status ExplainNoFitOfGraph(const v1::AutoTuneRequest& request, const Job& job,
+                                 const Cancellation& cancellation) {
   constexpr int64_t kMostImagined = 4096;
   ABSL_ASSIGN_OR_RETURN(Enlarged more, Enlarge(request, job, kMostImagined, cancellation));
   ABSL_ASSIGN_OR_RETURN(Ranking smallest,
@@ -337,7 +336,7 @@ absl::StatusOr<Tuning> TuneGraph(const v1::AutoTuneRequest& request, Job& job,
   if (search.unfinished()) {
     ABSL_RETURN_IF_ERROR(NoteUnfinishedSearch(result.candidates, assumptions));
   }
-  if (result.candidates.empty()) return ExplainNoFit(request, job, cancellation);
+  if (result.candidates.empty()) return ExplainNoFitOfGraph(request, job, cancellation);
   return result;
 }
 

@@ -40,7 +40,7 @@ absl::StatusOr<Pools> Pools::Of(const Cluster& cluster) {
     }
     for (const auto& [type, devices] : by_type) {
       std::vector<DeviceId>& pool = members[{type, devices.size()}];
-      pool.insert(pool.end(), devices.begin(), devices.end());
+      pool.append_range(devices);
     }
   }
   if (members.size() > kMaxPools) {
@@ -103,7 +103,7 @@ std::vector<Arrangement> Pools::Arrange(int stages, int stage_devices) const {
     const int directions = shares.size() > 1 && stages > 1 ? 2 : 1;
     for (int direction = 0; direction < directions; ++direction) {
       Arrangement arrangement = Place(shares, stages, stage_devices);
-      if (std::ranges::find(arrangements, arrangement) == arrangements.end())
+      if (!std::ranges::contains(arrangements, arrangement))
         arrangements.push_back(std::move(arrangement));
       std::ranges::reverse(shares);
     }
@@ -127,8 +127,7 @@ Arrangement Pools::Place(Shares shares, int stages, int stage_devices) const {
     int end = share_start;
     for (size_t each = share; end < start + stage_devices; end += all[each++].devices) {
       const Pool& pool = pools_[all[each].pool];
-      if (std::ranges::find(site.types, pool.type) == site.types.end())
-        site.types.push_back(pool.type);
+      if (!std::ranges::contains(site.types, pool.type)) site.types.push_back(pool.type);
       site.host_devices = std::gcd(site.host_devices, std::gcd(pool.per_host, end));
     }
     if (one_host_ || (whole_stages > 0 && all[share].devices <= first.per_host))

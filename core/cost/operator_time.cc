@@ -64,7 +64,7 @@ const Rate& ArithmeticRate(Precision precision, const Processor& processor) {
 double OperatorSeconds(const Work& work, const Processor& processor) {
   if (work.flops == 0 && work.bytes == 0) return 0;
   const KernelTraits& kernels = processor.kernels;
-  const MemoryShare& share = kMemoryShares[static_cast<int>(work.operator_class)];
+  const MemoryShare& share = kMemoryShares[std::to_underlying(work.operator_class)];
   const double arithmetic = Seconds(work.flops, ArithmeticRate(work.precision, processor),
                                     ArithmeticEfficiency(work, kernels));
   const double memory =

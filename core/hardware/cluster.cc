@@ -69,7 +69,7 @@ class InventoryReader {
       }
       cluster_.devices[DeviceId(device)].available = false;
     }
-    assumptions.insert(assumptions.end(), catalog_notes_.begin(), catalog_notes_.end());
+    assumptions.append_range(catalog_notes_);
     return std::move(cluster_);
   }
 

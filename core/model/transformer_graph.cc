@@ -185,7 +185,7 @@ class Expander : TransformerOperators {
     std::vector<Tensor> terms = {qkv.query, qkv.key};
     if (!shape_.fused_kernels) {
       const auto sine = step("sine", "aten.mul", step("swap_halves", "aten.cat", terms));
-      terms.insert(terms.end(), sine.begin(), sine.end());
+      terms.append_range(sine);
     }
     const auto rotated = step("add_cosine", "aten.add", terms);
     qkv.query = rotated[0];

@@ -104,7 +104,7 @@ Footprint Split::JointFootprint(const Layout& layout, PartId leader, DeviceId de
   std::vector<TensorId> received;
   std::vector<TensorId> sent;
   for (const PartId part : layout.tenants[leader]) {
-    nodes.insert(nodes.end(), nodes_[part].begin(), nodes_[part].end());
+    nodes.append_range(nodes_[part]);
     for (const TensorId tensor : contents_[part].received) {
       if (is_away(CrossingOf(tensor).from)) received.push_back(tensor);
     }

@@ -131,7 +131,7 @@ void NoteEstimates(const Problem& problem, std::vector<std::string>& assumptions
                                 ", which has no memory_bytes_per_second."));
     }
   }
-  assumptions.insert(assumptions.end(), notes.begin(), notes.end());
+  assumptions.append_range(notes);
   if (!problem.workload.training) return;
   if (std::ranges::none_of(graph.nodes, &Node::has_backward)) {
     assumptions.emplace_back("Nothing trains: no node reads a PARAMETER or has backward_seconds.");

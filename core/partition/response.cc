@@ -104,7 +104,7 @@ absl::Status DescribeEdges(const Graph& graph, const Split& split, const Cancell
   });
   std::vector<Delivery> deliveries;
   for (const PartId from : sent.ids()) {
-    deliveries.assign(sent[from].begin(), sent[from].end());
+    deliveries.assign_range(sent[from]);
     if (!std::ranges::is_sorted(deliveries)) std::ranges::sort(deliveries);
     v1::Edge* edge = nullptr;
     for (const auto& [to, id] : deliveries) {

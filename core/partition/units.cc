@@ -8,7 +8,7 @@ namespace shardplan {
 bool Units::IsChain() const {
   for (int32_t unit = 1; unit < size(); ++unit) {
     const auto before = predecessors[UnitId(unit)];
-    if (std::ranges::find(before, UnitId(unit - 1)) == before.end()) return false;
+    if (!std::ranges::contains(before, UnitId(unit - 1))) return false;
   }
   return true;
 }

@@ -83,7 +83,7 @@ Layout Layout::Mapped(std::span<const AxisList> images) const {
 }
 
 int64_t Volume(std::span<const int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  return std::ranges::fold_left(shape, int64_t{1}, std::multiplies());
 }
 
 int64_t EvenShards(int64_t length, const Style& style) {

@@ -143,7 +143,7 @@ class EndReader {
     }
     Style style;
     if (given.segments_size() > 1) {
-      style.segments.assign(given.segments().begin(), given.segments().end());
+      style.segments.assign_range(given.segments());
     }
     if (given.unit() < 0 || (given.unit() > 0 && EvenShards(length, style) % given.unit() != 0)) {
       return Invalid(path("].unit"), absl::StrCat("is ", given.unit(), "; it must divide ",

@@ -70,7 +70,7 @@ class PlanWriter {
       if (std::ranges::count(mesh.axes, axis->origin, &Axis::origin) > 1) {
         absl::StrAppend(&name, ".",
                         std::ranges::count(mesh.axes.begin(), axis, axis->origin, &Axis::origin));
-        while (std::ranges::count(problem_.axis_names, name) > 0) name += '_';
+        while (std::ranges::contains(problem_.axis_names, name)) name += '_';
       }
       v1::Mesh::Axis& added = *out.add_axes();
       added.set_name(std::move(name));

@@ -85,7 +85,7 @@ class KernelClusterBaseline {
       stack.pop_back();
       if (!seen.insert(cluster).second || !visit(cluster)) continue;
       const std::vector<int>& inputs = InputsOf(cluster);
-      stack.insert(stack.end(), inputs.begin(), inputs.end());
+      stack.append_range(inputs);
     }
   }
 
@@ -132,8 +132,7 @@ class KernelClusterBaseline {
       const int cluster = order[index];
       leaders_[cluster] = order[0];
       sizes_[order[0]] += sizes_[cluster];
-      inputs_[order[0]].insert(inputs_[order[0]].end(), inputs_[cluster].begin(),
-                               inputs_[cluster].end());
+      inputs_[order[0]].append_range(inputs_[cluster]);
     }
   }
 

@@ -32,7 +32,7 @@ void Import(benchmark::State& state, const std::string& path) {
   state.SetBytesProcessed(state.iterations() * std::ssize(bytes));
 }
 
-const AfterFlags kRegistration([] {
+const AfterFlags kOnnxBenchmarks([] {
   for (const std::string& path : absl::GetFlag(FLAGS_onnx_models)) {
     benchmark::RegisterBenchmark("OnnxImport/" + std::filesystem::path(path).filename().string(),
                                  Import, path);

@@ -22,7 +22,8 @@ namespace shardplan {
 namespace {
 
 // `cut` is in MiB and `gap` in percent; `of_baseline` is the ratio of the bytes cut.
-void Compare(benchmark::State& state, const v1::PartitionRequest& request, bool with_baseline) {
+void BesideKernelCluster(benchmark::State& state, const v1::PartitionRequest& request,
+                         bool with_baseline) {
   absl::StatusOr<v1::PartitionResponse> response;
   while (state.KeepRunning()) response = Partition(request);
   if (!response.ok()) return state.SkipWithError(response.status().ToString());
@@ -41,15 +42,16 @@ void Compare(benchmark::State& state, const v1::PartitionRequest& request, bool 
 template <typename Make>
 void RegisterGenerated(std::string_view name, const Make& make, int max_nodes = 0) {
   for (const int nodes : {10'000, 100'000, 1'000'000}) {
-    benchmark::RegisterBenchmark(
-        absl::StrCat("Fusion/", name, "/nodes:", nodes), [=](benchmark::State& state) {
-          // The baseline is quadratic, and has no limit on size.
-          Compare(state, FusionRequest(make(nodes), max_nodes), nodes <= 10'000 && max_nodes == 0);
-        });
+    benchmark::RegisterBenchmark(absl::StrCat("Fusion/", name, "/nodes:", nodes),
+                                 [=](benchmark::State& state) {
+                                   // The baseline is quadratic, and has no limit on size.
+                                   BesideKernelCluster(state, FusionRequest(make(nodes), max_nodes),
+                                                       nodes <= 10'000 && max_nodes == 0);
+                                 });
   }
 }
 
-const AfterFlags kRegistration([] {
+const AfterFlags kFusionBenchmarks([] {
   for (const auto& [name, shape] :
        {std::pair("chain", Shape::kChain), std::pair("alternating", Shape::kAlternating),
         std::pair("fan", Shape::kFan), std::pair("nested_skips", Shape::kNestedSkips)}) {
@@ -70,7 +72,8 @@ const AfterFlags kRegistration([] {
                                  [path](benchmark::State& state) {
                                    v1::Graph graph;
                                    CHECK_OK(cli::ReadJson(path, graph));
-                                   Compare(state, FusionRequest(std::move(graph)), true);
+                                   BesideKernelCluster(state, FusionRequest(std::move(graph)),
+                                                       true);
                                  })
         ->Iterations(5);
   }

@@ -114,7 +114,7 @@ void BesideLite(benchmark::State& state, const std::filesystem::path& path) {
   state.counters["most_possible"] = lite / plan->lower_bound();
 }
 
-const AfterFlags kRegistration([] {
+const AfterFlags kHeuristicBenchmarks([] {
   const std::string folder = absl::GetFlag(FLAGS_operator_graphs);
   if (folder.empty()) return;
   std::map<std::string, std::filesystem::path> paths;

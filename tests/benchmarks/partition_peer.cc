@@ -32,7 +32,7 @@ double SecondsSince(std::chrono::steady_clock::time_point start) {
 }
 
 // The benchmark's own time is that of a gRPC call; the solver runs once after it.
-void Compare(benchmark::State& state, const std::filesystem::path& path) {
+void BesideSolver(benchmark::State& state, const std::filesystem::path& path) {
   google::protobuf::Struct workload;
   CHECK_OK(cli::ReadJson(path, workload));
   const v1::PartitionRequest request = FromPlacementFile(workload);
@@ -59,7 +59,7 @@ void Compare(benchmark::State& state, const std::filesystem::path& path) {
   }
 }
 
-const AfterFlags kRegistration([] {
+const AfterFlags kPlacementBenchmarks([] {
   const std::string folder = absl::GetFlag(FLAGS_placement_files);
   if (folder.empty()) return;
   std::map<std::string, std::filesystem::path> paths;
@@ -67,7 +67,9 @@ const AfterFlags kRegistration([] {
     if (entry.path().extension() == ".json") paths[entry.path().stem()] = entry.path();
   }
   for (const auto& [name, path] : paths) {
-    benchmark::RegisterBenchmark("Published/" + name, Compare, path)->Iterations(10)->UseRealTime();
+    benchmark::RegisterBenchmark("Published/" + name, BesideSolver, path)
+        ->Iterations(10)
+        ->UseRealTime();
   }
 });
 

@@ -148,7 +148,7 @@ void RegisterTransformer(const std::string& name, std::string_view shape,
   }
 }
 
-const AfterFlags kRegistration([] {
+const AfterFlags kReplicationBenchmarks([] {
   constexpr char k8B[] = "layers: 32 hidden_size: 4096 ffn_size: 14336 heads: 32";
   constexpr char k70B[] = "layers: 80 hidden_size: 8192 ffn_size: 28672 heads: 64";
   RegisterTransformer("8B,devices:24", k8B, {"h100-sxm"}, 3);

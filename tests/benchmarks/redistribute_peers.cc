@@ -15,6 +15,7 @@
 #include "client/planner_client.h"
 #include "core/planner.h"
 #include "google/protobuf/struct.pb.h"
+#include "tests/benchmarks/json_fields.h"
 #include "tests/benchmarks/registry.h"
 #include "tests/processes/server_process.h"
 #include "tests/testing/moves.h"
@@ -31,10 +32,6 @@ struct Case {
   v1::RedistributeRequest request;
   std::map<std::string, double> peer_bytes;
 };
-
-const Value& At(const Value& object, const char* key) {
-  return object.struct_value().fields().at(key);
-}
 
 const auto& Items(const Value& list) { return list.list_value().values(); }
 
@@ -92,7 +89,7 @@ std::vector<Case> MindSporesOwnCases() {
 // An iteration plans each case once, so that no call finds its own data in the cache. Reports the
 // percentiles of the cases' median times, and the geometric mean of bytes over each peer's.
 template <typename Call>
-void Compare(benchmark::State& state, const std::vector<Case>& cases, const Call& call) {
+void BesidePeers(benchmark::State& state, const std::vector<Case>& cases, const Call& call) {
   std::vector<std::vector<double>> times(cases.size());
   std::vector<double> bytes(cases.size());
   while (state.KeepRunning()) {
@@ -127,17 +124,18 @@ void Compare(benchmark::State& state, const std::vector<Case>& cases, const Call
 
 void Register(const std::string& name, std::vector<Case> (*read)()) {
   benchmark::RegisterBenchmark(name + "/library", [=](benchmark::State& state) {
-    Compare(state, read(), [](const auto& request) { return Redistribute(request); });
+    BesidePeers(state, read(), [](const auto& request) { return Redistribute(request); });
   })->Iterations(9);
   benchmark::RegisterBenchmark(name + "/grpc", [=](benchmark::State& state) {
     const ServerProcess server;
     const client::PlannerClient planner(server.address());
-    Compare(state, read(),
-            [&](const auto& request) { return planner.Redistribute(request, absl::Minutes(1)); });
+    BesidePeers(state, read(), [&](const auto& request) {
+      return planner.Redistribute(request, absl::Minutes(1));
+    });
   })->Iterations(9);
 }
 
-const AfterFlags kRegistration([] {
+const AfterFlags kCollectiveBenchmarks([] {
   Register("Redistribute/mindspore_cases", MindSporesOwnCases);
   if (!absl::GetFlag(FLAGS_redistribute_cases).empty()) {
     Register("Redistribute/cases", ReadEvenCases);

@@ -9,6 +9,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "tests/benchmarks/json_fields.h"
 #include "tests/testing/graphs.h"
 
 namespace shardplan {
@@ -34,10 +35,6 @@ v1::Node& AddLayer(v1::Graph& graph, const std::string& name, const Words& after
   node.mutable_profiles()->at("gpu").set_backward_seconds(backward);
   if (weight_bytes > 0) AddWeight(graph, node, name + ".w", static_cast<int64_t>(weight_bytes));
   return node;
-}
-
-const Value& At(const Value& object, const char* key) {
-  return object.struct_value().fields().at(key);
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ const v1::Tensor& TensorNamed(const OnnxModel& model, const std::string& name) {
 
 const v1::Node& WriterOf(const OnnxModel& model, const std::string& name) {
   const auto found = std::ranges::find_if(model.graph.nodes(), [&](const v1::Node& node) {
-    return std::ranges::count(node.outputs(), name) > 0;
+    return std::ranges::contains(node.outputs(), name);
   });
   CHECK(found != model.graph.nodes().end()) << name;
   return *found;

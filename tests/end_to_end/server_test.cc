@@ -22,7 +22,7 @@ using testing::Not;
 void ExpectRefusal(const std::vector<std::string>& flags, int exit_code, const std::string& word) {
   std::vector<std::string> command = {SHARDPLAN_SERVER, "--listen=127.0.0.1:0",
                                       "--metrics_listen=127.0.0.1:0"};
-  command.insert(command.end(), flags.begin(), flags.end());
+  command.append_range(flags);
   const Outcome outcome = Process(command).Wait();
   EXPECT_EQ(outcome.exit_code, exit_code);
   EXPECT_EQ(outcome.out, "");

@@ -71,7 +71,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   }
   std::vector<std::string> seeds = target->Seeds();
   for (const auto& more : {target->RandomSeeds(), target->Findings()}) {
-    seeds.insert(seeds.end(), more.begin(), more.end());
+    seeds.append_range(more);
   }
   mutator = new Mutator(target->Prototype(), seeds);
   const std::filesystem::path corpus = (*argv)[2];

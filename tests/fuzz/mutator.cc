@@ -24,9 +24,9 @@ decltype(auto) AnyOf(List& list, Random& random) {
 }
 
 // Replaces the value at a place with `change(value)`, for the type of those accessors.
-#define SHARDPLAN_UPDATE(Type, place, change)                                                  \
-  [&](const Reflection& access, Message* owner, const FieldDescriptor* of, int at) {           \
-    if (at < 0) return access.Set##Type(owner, of, (change)(access.Get##Type(*owner, of)));    \
+#define SHARDPLAN_UPDATE(Type, place, change)                                                    \
+  [&](const Reflection& access, Message* owner, const FieldDescriptor* of, int at) {             \
+    if (at < 0) return access.Set##Type(owner, of, (change)(access.Get##Type(*owner, of)));      \
     access.SetRepeated##Type(owner, of, at, (change)(access.GetRepeated##Type(*owner, of, at))); \
   }(*(place).message->GetReflection(), (place).message, (place).field, (place).index)
 
@@ -68,7 +68,7 @@ Place NewPlace(Message& message, const FieldDescriptor* field) {
   if (!field->is_repeated()) return {&message, field};
   const Reflection& reflection = *message.GetReflection();
   switch (field->cpp_type()) {
-    // clang-format off
+      // clang-format off
     case FieldDescriptor::CPPTYPE_INT32: reflection.AddInt32(&message, field, 1); break;
     case FieldDescriptor::CPPTYPE_INT64: reflection.AddInt64(&message, field, 1); break;
     case FieldDescriptor::CPPTYPE_UINT32: reflection.AddUInt32(&message, field, 1); break;
@@ -79,7 +79,7 @@ Place NewPlace(Message& message, const FieldDescriptor* field) {
     case FieldDescriptor::CPPTYPE_ENUM: reflection.AddEnumValue(&message, field, 0); break;
     case FieldDescriptor::CPPTYPE_STRING: reflection.AddString(&message, field, ""); break;
     case FieldDescriptor::CPPTYPE_MESSAGE: reflection.AddMessage(&message, field); break;
-    // clang-format on
+      // clang-format on
   }
   return {&message, field, reflection.FieldSize(message, field) - 1};
 }
@@ -267,7 +267,7 @@ void Mutator::Change(const Place& place, const std::vector<Place>& all, Random& 
                : TextAt(AnyOf(sources, random));
   };
   switch (field.cpp_type()) {
-    // clang-format off
+      // clang-format off
     case FieldDescriptor::CPPTYPE_INT32: return SHARDPLAN_UPDATE(Int32, place, integer);
     case FieldDescriptor::CPPTYPE_INT64: return SHARDPLAN_UPDATE(Int64, place, integer);
     case FieldDescriptor::CPPTYPE_UINT32: return SHARDPLAN_UPDATE(UInt32, place, integer);

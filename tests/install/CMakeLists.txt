@@ -1,5 +1,5 @@
 # A project of its own, which end_to_end/install_test.cc builds against an installed shardplan.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES CXX)
 
 find_package(shardplan CONFIG REQUIRED)

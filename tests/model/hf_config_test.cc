@@ -14,8 +14,6 @@ namespace {
 using ::testing::Contains;
 using ::testing::HasSubstr;
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-
 TransformerShape ShapeOf(std::string_view config) {
   return ResolveJson(WithConfig(config)).value();
 }

@@ -194,7 +194,7 @@ TEST(TransformerGraphTest, TiedEmbeddingsAreOneTensorWithTwoReaders) {
   const v1::Graph graph = Expand(WithConfig(R"("model_type": "gpt2")"), 1);
   std::vector<std::string> readers;
   for (const v1::Node& node : graph.nodes()) {
-    if (std::ranges::count(node.inputs(), "model.embed_tokens.weight") > 0) {
+    if (std::ranges::contains(node.inputs(), "model.embed_tokens.weight")) {
       readers.push_back(node.name());
     }
   }

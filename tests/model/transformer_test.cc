@@ -13,7 +13,6 @@ using ::testing::Contains;
 using ::testing::HasSubstr;
 using ::testing::SizeIs;
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
 constexpr auto kOverLimit = absl::StatusCode::kResourceExhausted;
 
 std::string Small(std::string_view more) {

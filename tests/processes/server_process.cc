@@ -23,7 +23,7 @@ std::string ReadAddress(Process& process, std::string_view prefix) {
 std::vector<std::string> Command(const std::vector<std::string>& flags) {
   std::vector<std::string> command = {SHARDPLAN_SERVER, "--listen=127.0.0.1:0",
                                       "--metrics_listen=127.0.0.1:0", "--drain_delay=0"};
-  command.insert(command.end(), flags.begin(), flags.end());
+  command.append_range(flags);
   return command;
 }
 

@@ -1,6 +1,6 @@
 """Times the importer on a Llama model on the meta device, with the process's peak memory.
 
-.python/bin/python tests/python/benchmark_import.py small 8b 405b
+.python/bin/python tests/python/benchmark_import.py [small] [8b] [405b]
 """
 
 import resource
@@ -34,4 +34,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1:] or SIZES)

@@ -48,8 +48,8 @@ class Machine {
     peak_bytes_ = LargestOf(tiles) * BytesOf(move.dtype());
     std::set<std::pair<int64_t, int>> surviving;
     for (const auto& [device, tile] : tiles) {
-      if (std::ranges::count(request.lost_devices(), device) > 0 ||
-          std::ranges::count(request.inventory().unavailable_devices(), device) > 0) {
+      if (std::ranges::contains(request.lost_devices(), device) ||
+          std::ranges::contains(request.inventory().unavailable_devices(), device)) {
         continue;
       }
       for (const int64_t element : tile) {

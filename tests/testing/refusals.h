@@ -9,6 +9,8 @@
 
 namespace shardplan {
 
+inline constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+
 // Expects the code, that `field` is at fault (none if empty), and these words in the message.
 inline void ExpectRefusal(const absl::Status& status, absl::StatusCode code,
                           const std::string& field, const std::string& words) {
@@ -19,7 +21,7 @@ inline void ExpectRefusal(const absl::Status& status, absl::StatusCode code,
 
 inline void ExpectInvalid(const absl::Status& status, const std::string& field,
                           const std::string& words) {
-  ExpectRefusal(status, absl::StatusCode::kInvalidArgument, field, words);
+  ExpectRefusal(status, kInvalid, field, words);
 }
 
 inline void ExpectNoPlan(const absl::Status& status, const std::string& words) {

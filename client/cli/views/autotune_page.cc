@@ -43,7 +43,7 @@ std::string Degrees(const v1::Parallelism& layout) {
   return text;
 }
 
-Html Tiles(const v1::Candidate& best) {
+Html CandidateTiles(const v1::Candidate& best) {
   Html tiles =
       Tile("Training step", FormatSeconds(best.step_seconds()), "of candidate 1") +
       Tile("Devices", absl::StrCat(best.mesh().devices_size()), Degrees(best.parallelism())) +
@@ -119,7 +119,7 @@ Html Charts(const Response& response) {
                      chart("On the fullest device, against what a plan may use", "Peak", memories));
 }
 
-Html Stages(const v1::Candidate& candidate) {
+Html CandidateStages(const v1::Candidate& candidate) {
   std::vector<HtmlRow> rows;
   for (int index = 0; index < std::min(candidate.stages_size(), kMaxStages); ++index) {
     const v1::Candidate::Stage& stage = candidate.stages(index);
@@ -147,10 +147,11 @@ Html Launch(const v1::Candidate::Launch& launch) {
 Html Details(const Response& response) {
   Html all;
   for (int number = 1; const v1::Candidate& candidate : response.candidates()) {
-    all += Element(
-        number == 1 ? "details open" : "details",
-        Element("summary", absl::StrCat(number, ". ", Degrees(candidate.parallelism()))) +
-            Stages(candidate) + (candidate.has_launch() ? Launch(candidate.launch()) : Html()));
+    all +=
+        Element(number == 1 ? "details open" : "details",
+                Element("summary", absl::StrCat(number, ". ", Degrees(candidate.parallelism()))) +
+                    CandidateStages(candidate) +
+                    (candidate.has_launch() ? Launch(candidate.launch()) : Html()));
     ++number;
   }
   return Section("Stages and settings", all);
@@ -197,8 +198,8 @@ Html InputPlans(const Response& response) {
 std::string AutoTunePage(std::string_view title, const Response& response) {
   Html body;
   if (!response.candidates().empty()) {
-    body =
-        Tiles(response.candidates(0)) + Candidates(response) + Charts(response) + Details(response);
+    body = CandidateTiles(response.candidates(0)) + Candidates(response) + Charts(response) +
+           Details(response);
   }
   return Page("AutoTune", title, body + InputPlans(response), response.provenance());
 }

@@ -22,7 +22,7 @@ namespace {
 using Plan = v1::PartitionResponse;
 
 constexpr int kMaxRows = 128;
-constexpr TimelineLimits kLimits = {.lanes = 32, .slices = 4000};
+constexpr TimelineLimits kPageLimits = {.lanes = 32, .slices = 4000};
 constexpr std::array kZooms = {1, 4, 16};
 // For each `Activity`.
 constexpr std::array<Segment, 5> kActivities = {{{"Forward", "blue"},
@@ -263,7 +263,7 @@ Html Schedule(const Timeline& timeline, bool is_single_pass) {
   std::vector<std::string> notes = {is_single_pass ? "Numbers are parts."
                                                    : "Numbers are micro-batches."};
   if (shared) notes.emplace_back("A device's parts are light and dark in turn.");
-  notes.insert(notes.end(), timeline.notes.begin(), timeline.notes.end());
+  notes.append_range(timeline.notes);
   return Section("Timeline", content + Note(absl::StrJoin(notes, " ")));
 }
 
@@ -272,7 +272,7 @@ Html Schedule(const Timeline& timeline, bool is_single_pass) {
 absl::StatusOr<std::string> PartitionPage(std::string_view title,
                                           const v1::PartitionRequest& request, const Plan& plan) {
   const PlanSummary summary = Summarize(request, plan);
-  ABSL_ASSIGN_OR_RETURN(const Timeline timeline, MakeTimeline(request, plan, kLimits));
+  ABSL_ASSIGN_OR_RETURN(const Timeline timeline, MakeTimeline(request, plan, kPageLimits));
   const Html sections = request.has_fusion()
                             ? Kernels(plan, summary)
                             : Stages(plan, summary, request.has_latency()) + MemoryByDevice(plan) +

@@ -13,7 +13,7 @@
 namespace shardplan::cli {
 namespace {
 
-constexpr TimelineLimits kLimits = {.lanes = 4096, .slices = 100'000};
+constexpr TimelineLimits kTraceLimits = {.lanes = 4096, .slices = 100'000};
 
 // Every name is the program's own, so none needs escaping.
 class TraceWriter {
@@ -56,7 +56,7 @@ class TraceWriter {
 
 absl::StatusOr<std::string> PerfettoTrace(const v1::PartitionRequest& request,
                                           const v1::PartitionResponse& plan) {
-  ABSL_ASSIGN_OR_RETURN(const Timeline timeline, MakeTimeline(request, plan, kLimits));
+  ABSL_ASSIGN_OR_RETURN(const Timeline timeline, MakeTimeline(request, plan, kTraceLimits));
   if (timeline.lanes.empty())
     return BadUsage("--trace needs a schedule, and this plan has no times");
   TraceWriter writer;

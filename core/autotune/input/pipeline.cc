@@ -283,7 +283,7 @@ absl::StatusOr<std::vector<std::optional<HostShare>>> ReadHostShares(
     ABSL_ASSIGN_OR_RETURN(shares[index], ReadHostShare(request.input_pipeline(), hosts[index],
                                                        static_cast<int>(devices), field, notes));
   }
-  assumptions.insert(assumptions.end(), notes.begin(), notes.end());
+  assumptions.append_range(notes);
   return shares;
 }
 

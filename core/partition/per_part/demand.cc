@@ -9,7 +9,7 @@
 namespace shardplan::per_part {
 namespace {
 
-constexpr int kFewDevices = 64;
+constexpr int kMaxTabulatedDevices = 64;
 // Speeds are long sums, which rounding may move by this share.
 constexpr double kRounding = 1e-11;
 
@@ -23,7 +23,8 @@ Demand::Demand(const Workload& workload, const Stock& stock, double total_work, 
       least_speed_(stock.least_speed()) {
   const double devices = std::round(total_speed_ / least_speed_);
   const auto is_faster = [&](const SlotType& slot) { return slot.speed > least_speed_; };
-  if (devices > kFewDevices || std::ranges::any_of(stock.supply().slot_types, is_faster)) return;
+  if (devices > kMaxTabulatedDevices || std::ranges::any_of(stock.supply().slot_types, is_faster))
+    return;
   capacities_ = {0};
   for (int count = 1; count <= devices; ++count) {
     const double weight = Pace(workload, 1, count);

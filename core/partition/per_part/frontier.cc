@@ -66,7 +66,7 @@ void Frontier::Narrow() {
 
 void Frontier::Flush(std::vector<Way>& all) {
   if (std::ssize(ways_) > width_) Narrow();
-  all.insert(all.end(), ways_.begin(), ways_.end());
+  all.append_range(ways_);
   ways_.clear();
   size_when_narrowed_ = 0;
 }

@@ -123,10 +123,10 @@ std::vector<DeviceId> Line::DevicesOf(const Offer& offer, int replicas) const {
 }
 
 std::vector<std::vector<DeviceId>> ListOrders(const Problem& problem, const Measures& measures) {
-  constexpr int kFewDevices = 5;
+  constexpr int kMaxPermutedDevices = 5;
   constexpr int kMaxOrdersOfTypes = 24;
   const std::vector<DeviceId> free = FreeDevices(problem);
-  const bool few = free.size() <= kFewDevices;
+  const bool few = free.size() <= kMaxPermutedDevices;
   std::map<std::tuple<double, double, DeviceTypeId, HostId>, std::vector<DeviceId>> by_rank;
   for (const DeviceId id : free) {
     const Device& device = problem.cluster.devices[id];

@@ -50,7 +50,7 @@ std::vector<Kind> ChooseKinds(const Task& task) {
       chosen.push_back(std::move(kind));
     } else if (is_known) {
       Kind& last = chosen[lasts[processor]];
-      last.insert(last.end(), kind.begin(), kind.end());
+      last.append_range(kind);
     }
   }
   return chosen;

@@ -62,10 +62,10 @@ std::vector<Run> JoinedRuns(const Task& task, const Plan& plan, const Score& sco
       joints.push_back({.start = part.start_seconds, .end = end, .has_fixed = false});
     }
     run_of[id] = run;
-    runs[run].units.insert(runs[run].units.end(), units_of[id].begin(), units_of[id].end());
+    runs[run].units.append_range(units_of[id]);
     joints[run].end = end;
     joints[run].has_fixed |= is_fixed;
-    joints[run].readers.insert(joints[run].readers.end(), readers.begin(), readers.end());
+    joints[run].readers.append_range(readers);
   }
   return runs;
 }

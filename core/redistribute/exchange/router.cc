@@ -167,7 +167,7 @@ class Router::Pass {
       return SendFirst(holders_[senders.first], remote, receiver, box);
     }
     demands_.push_back({senders, remote, receiver, boxes_.size()});
-    boxes_.insert(boxes_.end(), box.begin(), box.end());
+    boxes_.append_range(box);
     if (boxes_.size() >= kMaxWaitingSpans) ShareDemands();
   }
 
@@ -259,7 +259,7 @@ class Router::Pass {
     if (++exchange_.listed > job_.list_room) return;
     Round& listing = exchange_.rounds[round];
     listing.transfers.push_back({sender, receiver});
-    listing.boxes.insert(listing.boxes.end(), spans.begin(), spans.end());
+    listing.boxes.append_range(spans);
   }
 
   static constexpr size_t kMaxWaitingSpans = 1 << 20;

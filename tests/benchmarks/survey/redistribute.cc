@@ -59,7 +59,7 @@ v1::Layout LayoutOn(const v1::Mesh& mesh, const Weight& weight, int layers) {
       dim.mutable_segments()->Assign(weight.segments.begin(), weight.segments.end());
     }
   }
-  if (std::ranges::count(mesh.axes(), "fsdp", &v1::Mesh::Axis::name) > 0) {
+  if (std::ranges::contains(mesh.axes(), "fsdp", &v1::Mesh::Axis::name)) {
     layout.mutable_dims(0)->add_axes("fsdp");
   }
   return layout;

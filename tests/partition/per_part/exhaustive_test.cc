@@ -52,7 +52,7 @@ class Enumerated {
     for (const DeviceId device : problem_.cluster.devices.ids()) {
       const Device& own = problem_.cluster.devices[device];
       const bool is_pinned = std::ranges::any_of(problem_.fixed_parts, [&](const FixedPart& part) {
-        return std::ranges::count(part.devices, device) > 0;
+        return std::ranges::contains(part.devices, device);
       });
       likes_.Add({own.host, own.type, is_pinned ? device : DeviceId()});
     }

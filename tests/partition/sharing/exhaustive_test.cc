@@ -37,7 +37,7 @@ class BruteForce {
   void ListSlots(std::vector<DeviceId> slot, int replicas) {
     if (std::ssize(slot) == replicas) return slots_.push_back(slot);
     for (const DeviceId device : problem_.cluster.AvailableDevices()) {
-      if (std::ranges::count(slot, device) > 0) continue;
+      if (std::ranges::contains(slot, device)) continue;
       slot.push_back(device);
       ListSlots(slot, replicas);
       slot.pop_back();
