@@ -69,10 +69,8 @@ std::string PlanReport(const v1::TensorPlan& plan) {
     rows.push_back(
         {{absl::StrCat(rows.size() + 1)}, {kind}, {absl::StrJoin(step.axes(), "+")}, Result(step)});
   }
-  absl::StrAppend(
-      &report, "\n",
-      rows.empty() ? "Nothing moves.\n"
-                   : FormatTable({{"Step", Align::kRight}, {"Kind"}, {"Axes"}, {"Result"}}, rows));
+  const std::vector<Column> columns = {{"Step", Align::kRight}, {"Kind"}, {"Axes"}, {"Result"}};
+  absl::StrAppend(&report, "\n", rows.empty() ? "Nothing moves.\n" : FormatTable(columns, rows));
   if (!plan.zero_axes().empty()) {
     absl::StrAppend(&report, "Then devices past index 0 of ",
                     Printable(absl::StrJoin(plan.zero_axes(), ", ")), " write zeros.\n");

@@ -5,9 +5,8 @@
 namespace shardplan {
 
 using Operators = TransformerOperators;
-using Tensor = TransformerGraphWriter::Tensor;
 
-Tensor Operators::Activate(std::string_view mlp, Tensor gate, Tensor up) {
+Operators::Tensor Operators::Activate(std::string_view mlp, Tensor gate, Tensor up) {
   if (shape_.fused_kernels && gate != nullptr) {
     return graph_.Add({.name = Child(mlp, "gating"),
                        .op = "aten.glu",
@@ -18,7 +17,7 @@ Tensor Operators::Activate(std::string_view mlp, Tensor gate, Tensor up) {
   return gate == nullptr ? activated : Multiply(Child(mlp, "gating"), activated, up);
 }
 
-Tensor Operators::Activation(const std::string& name, Tensor x) {
+Operators::Tensor Operators::Activation(const std::string& name, Tensor x) {
   if (shape_.activation == ActivationKind::kUnfusedGelu && !shape_.fused_kernels)
     return UnfusedGelu(name, x);
   if (shape_.activation == ActivationKind::kRelu) {
@@ -30,7 +29,7 @@ Tensor Operators::Activation(const std::string& name, Tensor x) {
 }
 
 // x / 2 * (1 + tanh(a * (x + b * x^3)))
-Tensor Operators::UnfusedGelu(std::string_view name, Tensor x) {
+Operators::Tensor Operators::UnfusedGelu(std::string_view name, Tensor x) {
   const Tensor half = Elementwise(Child(name, "half"), "aten.mul", {x});
   Tensor y =
       graph_.Add({.name = Child(name, "cube"), .op = "aten.pow", .inputs = {x}, .saved = {x}});
@@ -40,7 +39,7 @@ Tensor Operators::UnfusedGelu(std::string_view name, Tensor x) {
   return Multiply(std::string(name), half, Elementwise(Child(name, "add_one"), "aten.add", {y}));
 }
 
-Tensor Operators::Norm(std::string_view name, Tensor x) {
+Operators::Tensor Operators::Norm(std::string_view name, Tensor x) {
   const Output vector = {{Width(x)}, dtype_};
   const Tensor weight = Weight(Child(name, "weight"), vector);
   const double statistic_bytes = Rows(x) * kF32Bytes;
@@ -76,11 +75,12 @@ Tensor Operators::Norm(std::string_view name, Tensor x) {
                      .saved_extra_bytes = Writer::Bytes(weighted_like)});
 }
 
-Tensor Operators::Weight(std::string_view name, const Output& type) {
+Operators::Tensor Operators::Weight(std::string_view name, const Output& type) {
   return graph_.Weight(name, type, /*trained=*/shape_.trainable_parameters == 0);
 }
 
-std::vector<Tensor> Operators::Operands(std::string_view name, Tensor x, const Writer::Dims& dims) {
+std::vector<Operators::Tensor> Operators::Operands(std::string_view name, Tensor x,
+                                                   const Writer::Dims& dims) {
   const bool quantized = !shape_.frozen_dtype.empty();
   const Tensor weight = Weight(Child(name, "weight"),
                                {dims, quantized ? std::string_view(shape_.frozen_dtype) : dtype_});
@@ -98,12 +98,12 @@ std::vector<Tensor> Operators::Operands(std::string_view name, Tensor x, const W
   return operands;
 }
 
-Tensor Operators::Linear(const std::string& name, Tensor x, int64_t width, bool bias) {
+Operators::Tensor Operators::Linear(const std::string& name, Tensor x, int64_t width, bool bias) {
   return Linear(name, x, width, bias, {WithWidth(x, width)}).front();
 }
 
-std::vector<Tensor> Operators::Linear(const std::string& name, Tensor x, int64_t width, bool bias,
-                                      std::vector<Output> outputs) {
+std::vector<Operators::Tensor> Operators::Linear(const std::string& name, Tensor x, int64_t width,
+                                                 bool bias, std::vector<Output> outputs) {
   std::vector<Tensor> inputs = Operands(name, x, {width, Width(x)});
   if (bias) inputs.push_back(Weight(Child(name, "bias"), {{width}, dtype_}));
   return graph_.AddMany({.name = name,
@@ -114,7 +114,8 @@ std::vector<Tensor> Operators::Linear(const std::string& name, Tensor x, int64_t
                          .saved = {x, inputs[1]}});
 }
 
-Tensor Operators::GroupedLinear(const std::string& name, Tensor x, int64_t groups, int64_t width) {
+Operators::Tensor Operators::GroupedLinear(const std::string& name, Tensor x, int64_t groups,
+                                           int64_t width) {
   const std::vector<Tensor> inputs = Operands(name, x, {groups, Width(x), width});
   return graph_.Add({.name = name,
                      .op = shape_.fp8_matmuls ? "aten._scaled_grouped_mm" : "aten._grouped_mm",
@@ -124,7 +125,7 @@ Tensor Operators::GroupedLinear(const std::string& name, Tensor x, int64_t group
                      .saved = {x, inputs[1]}});
 }
 
-Tensor Operators::Adapters(Tensor x, int64_t parameters) {
+Operators::Tensor Operators::Adapters(Tensor x, int64_t parameters) {
   const Tensor weight = graph_.Weight("adapters.weight", {{parameters}, dtype_}, /*trained=*/true);
   return graph_.Add({.name = "adapters",
                      .op = "lora",
@@ -133,21 +134,21 @@ Tensor Operators::Adapters(Tensor x, int64_t parameters) {
                      .saved = {x, weight}});
 }
 
-Tensor Operators::SoftCap(std::string_view name, Tensor x) {
+Operators::Tensor Operators::SoftCap(std::string_view name, Tensor x) {
   x = Tanh(Child(name, "tanh"), Elementwise(Child(name, "divide"), "aten.div", {x}));
   return Elementwise(std::string(name), "aten.mul", {x});
 }
 
-Tensor Operators::Tanh(std::string name, Tensor x) {
+Operators::Tensor Operators::Tanh(std::string name, Tensor x) {
   return graph_.Add(
       {.name = std::move(name), .op = "aten.tanh", .inputs = {x}, .saves_output = true});
 }
 
-Tensor Operators::Multiply(std::string name, Tensor x, Tensor y) {
+Operators::Tensor Operators::Multiply(std::string name, Tensor x, Tensor y) {
   return graph_.Add({.name = std::move(name), .op = "aten.mul", .inputs = {x, y}, .saved = {x, y}});
 }
 
-Tensor Operators::Dropout(std::string name, Tensor x) {
+Operators::Tensor Operators::Dropout(std::string name, Tensor x) {
   if (!training_) return x;
   return graph_.Add({.name = std::move(name),
                      .op = "aten.dropout",
@@ -155,13 +156,14 @@ Tensor Operators::Dropout(std::string name, Tensor x) {
                      .saved_extra_bytes = Writer::Elements(x)});  // A mask of bytes.
 }
 
-Tensor Operators::Cast(std::string name, Tensor x, std::string_view dtype) {
+Operators::Tensor Operators::Cast(std::string name, Tensor x, std::string_view dtype) {
   if (x->dtype() == dtype) return x;
   return graph_.Add(
       {.name = std::move(name), .op = "aten.to", .inputs = {x}, .outputs = {WithDtype(x, dtype)}});
 }
 
-Tensor Operators::Elementwise(std::string name, std::string_view op, std::vector<Tensor> inputs) {
+Operators::Tensor Operators::Elementwise(std::string name, std::string_view op,
+                                         std::vector<Tensor> inputs) {
   return graph_.Add({.name = std::move(name), .op = op, .inputs = std::move(inputs)});
 }
 

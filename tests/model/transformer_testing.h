@@ -7,11 +7,11 @@
 #include "absl/log/check.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "core/base/errors.h"
 #include "core/model/transformer.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/util/json_util.h"
 #include "gtest/gtest.h"
+#include "tests/testing/refusals.h"
 
 namespace shardplan {
 
@@ -33,13 +33,6 @@ inline absl::StatusOr<TransformerShape> ResolveJson(std::string_view members) {
 inline std::string WithConfig(std::string_view config,
                               std::string_view fields = R"("sequence_length": 64)") {
   return absl::StrCat(fields, R"(, "hf_config": {)", config, "}");
-}
-
-inline void ExpectRefusal(const absl::Status& status, absl::StatusCode code, std::string_view field,
-                          std::string_view words) {
-  EXPECT_EQ(status.code(), code) << status;
-  EXPECT_EQ(DetailsOf(status).field, field) << status;
-  EXPECT_THAT(status.message(), testing::HasSubstr(words));
 }
 
 }  // namespace shardplan
