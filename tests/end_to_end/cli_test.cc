@@ -133,7 +133,8 @@ TEST(CliTest, PlansAndDrawsEveryGoalAndSchedule) {
       {{"--parts=2", "--schedule=zero-bubble"}, "Zero-bubble"},
       {{"--parts=2", "--replication=per-part", "--devices=3xh100"}, "replicas differ by part"}};
   for (auto [words, said] : cases) {
-    words.insert(words.begin(), {"partition", "-", "--report", scratch.Path("plan.html")});
+    const char* request = words[0] == "--goal=fusion" ? SHARDPLAN_EXAMPLES "/graph.json" : "-";
+    words.insert(words.begin(), {"partition", request, "--report", scratch.Path("plan.html")});
     const Outcome outcome = Cli(words, kTwoLayers);
     EXPECT_THAT(absl::AsciiStrToLower(outcome.out), HasSubstr(absl::AsciiStrToLower(said)))
         << outcome.err;
