@@ -59,7 +59,8 @@ class InventoryReader {
     }
     if (cluster_.host_count > 1 && !host_without_network_.empty()) {
       return InvalidField(host_without_network_ + ".network",
-                          "is required, because the inventory has several hosts");
+                          "is required, because the inventory has several hosts; "
+                          R"(a host with 400 Gb/s has {"bytes_per_second": 50e9})");
     }
     for (int index = 0; index < inventory_.unavailable_devices_size(); ++index) {
       const int device = inventory_.unavailable_devices(index);

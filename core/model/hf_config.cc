@@ -106,8 +106,10 @@ const FamilyInfo* FindFamily(HfConfigReader& config) {
     const auto append_type = [](std::string* out, const FamilyInfo& each) {
       out->append(each.model_type);
     };
-    config.Refuse("model_type", absl::StrCat("send a graph, or use one of ",
-                                             absl::StrJoin(kFamilies, ", ", append_type)));
+    config.Refuse("model_type",
+                  absl::StrCat("the known types are ", absl::StrJoin(kFamilies, ", ", append_type),
+                               ". For another, send a graph or, if its design is Llama's, its "
+                               "dimensions in place of the config"));
     return nullptr;
   }
   for (const std::string_view architecture : config.Texts("architectures")) {

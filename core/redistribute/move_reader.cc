@@ -65,8 +65,9 @@ class EndReader {
 
   absl::Status Read(const v1::Layout& layout, Shape shape, End& end) {
     if (layout.dims_size() > std::ssize(shape)) {
-      return Invalid("dims", absl::StrCat("has ", layout.dims_size(), " entries, and the shape ",
-                                          shape.size()));
+      return Invalid("dims",
+                     absl::StrCat("has ", layout.dims_size(), " entries, but the shape has ",
+                                  shape.size(), " dimensions"));
     }
     end.layout.dims.resize(shape.size());
     for (int dim = 0; dim < layout.dims_size(); ++dim) {

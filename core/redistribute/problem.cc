@@ -57,7 +57,7 @@ absl::StatusOr<Mesh> ReadMesh(NamedMesh given, int device_count, std::vector<std
     return InvalidField(absl::StrCat(given.field, ".devices"), absl::StrCat(words...));
   };
   if (!devices.empty() && devices.size() != positions) {
-    return invalid("lists ", devices.size(), ", and the axes have room for ", positions);
+    return invalid("lists ", devices.size(), " devices, but the axes have room for ", positions);
   }
   Mesh mesh;
   for (const v1::Mesh::Axis& axis : given.mesh.axes()) {
@@ -114,10 +114,11 @@ absl::Status CheckHardware(const Cluster& cluster, const Problem& problem, Named
   const Table<Rank, Member>& members = problem.network.members;
   for (const Rank rank : problem.target_mesh.ranks) {
     if (!members[rank].lost) continue;
-    return InvalidField(target.field,
-                        absl::StrCat("the target needs device ", members[rank].device,
-                                     ", which the inventory lists as unavailable; give a "
-                                     "target_mesh without it"));
+    return InvalidField(
+        target.field,
+        absl::StrCat(
+            "the target needs device ", members[rank].device,
+            ", which the inventory lists as unavailable; list survivors in target_mesh.devices"));
   }
   for (int i = 1; i < members.size(); ++i) {
     if (members[Rank(i)].host != members[Rank(i - 1)].host) continue;

@@ -32,7 +32,7 @@ std::string Describe(const Problem& problem, UnitId unit) {
     return absl::StrCat(FixedField(fixed), ", from ", first, " on,");
   }
   if (nodes.size() == 1) return first;
-  return absl::StrCat(first, ", with the ", nodes.size() - 1, " that must share its device,");
+  return absl::StrCat(first, ", with ", nodes.size() - 1, " more that must share its device,");
 }
 
 bool Runs(const Problem& problem, ProcessorId processor, UnitId unit) {
