@@ -266,6 +266,14 @@ class GraphWriter {
     model_.assumptions.push_back(absl::StrFormat(
         "The model has %.0f parameters, and runs as exported: no loss or dropout is added.",
         parameters_));
+    const auto is_f32_weight = [](const v1::Tensor& tensor) {
+      return tensor.kind() == v1::Tensor::PARAMETER && tensor.dtype() == "f32";
+    };
+    if (std::ranges::any_of(model_.graph.tensors(), is_f32_weight)) {
+      model_.assumptions.emplace_back(
+          "The model runs in float32; if it runs in 16 bits, which is far quicker, give its "
+          "dtype.");
+    }
     note(fed_weights_, "Inputs that are taken for weights, by where they are read");
     note(program_.folded_nodes, "Nodes that only make constants or shapes, and are in no part");
     note(program_.guessed_branches, "If nodes that are taken to run their costlier branch");

@@ -123,6 +123,14 @@ TEST(OnnxTest, WorksOutShapesAndLeavesTheirArithmeticOut) {
   EXPECT_THAT(model.assumptions, Contains(HasSubstr("are in no part: 10")));
 }
 
+TEST(OnnxTest, SaysWhenWeightsArePlannedInFloat32) {
+  const std::string text =
+      "g (float[2,2] x) => (y) <float[2,2] w = {1,2,3,4}> { y = MatMul(x, w) }";
+  const auto says_so = Contains(HasSubstr("runs in float32"));
+  EXPECT_THAT(Import(text).assumptions, says_so);
+  EXPECT_THAT(Import(text, {.float_dtype = "bf16"}).assumptions, testing::Not(says_so));
+}
+
 TEST(OnnxTest, FoldsAsTheOperatorsAreSpecified) {
   const std::vector<std::pair<std::string, std::vector<int64_t>>> cases = {
       {"s = Slice(list, minus, lowest, zero, minus)", {7, 5, 3, 2}},
