@@ -24,6 +24,9 @@ absl::StatusOr<std::optional<client::PlannerClient>> Connect(const Invocation& i
     }
   }
   if (!invocation.server) return std::nullopt;
+  if (invocation.server->starts_with("http://") || invocation.server->starts_with("https://")) {
+    return BadValue("server", "HOST:PORT, with --tls for TLS", *invocation.server);
+  }
   const auto planner = client::PlannerClient::Create(*invocation.server, options);
   if (planner.ok()) return *planner;
   // The message starts with the field, which has its option's name.

@@ -29,8 +29,12 @@ constexpr double kNetworkLatencySeconds = 5e-6;
 
 // In bytes a second. The unit is required, and its case tells bits from bytes.
 absl::StatusOr<double> ReadRate(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, double>, 4> kUnits = {
-      {{"GB/s", 1e9}, {"Gb/s", 1e9 / 8}, {"Gbps", 1e9 / 8}, {"Gbit/s", 1e9 / 8}}};
+  constexpr std::array<std::pair<std::string_view, double>, 6> kUnits = {{{"GB/s", 1e9},
+                                                                          {"Gb/s", 1e9 / 8},
+                                                                          {"Gbps", 1e9 / 8},
+                                                                          {"Gbit/s", 1e9 / 8},
+                                                                          {"Tb/s", 1e12 / 8},
+                                                                          {"Tbps", 1e12 / 8}}};
   for (const auto& [unit, bytes] : kUnits) {
     std::string_view number = absl::StripAsciiWhitespace(text);
     double rate = 0;
@@ -56,7 +60,8 @@ absl::StatusOr<v1::Device> ReadDevice(std::string_view entry) {
   kind = absl::StripAsciiWhitespace(kind);
   const CatalogDevice* known = FindInCatalog(kind);
   if (known == nullptr) {
-    return BadUsage(absl::StrCat("--devices: ", Quoted(kind), " names no one kind; use one of ",
+    return BadUsage(absl::StrCat("--devices: ", Quoted(kind),
+                                 " names no one kind; after a count, as in 8xh100-sxm, use one of ",
                                  absl::StrJoin(SimilarKinds(kind), ", "),
                                  ", or give its figures with --inventory"));
   }

@@ -4,6 +4,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -11,6 +12,9 @@
 #include "core/base/errors.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
+#include "shardplan/v1/autotune.pb.h"
+#include "shardplan/v1/partition.pb.h"
+#include "shardplan/v1/redistribute.pb.h"
 
 namespace shardplan::cli {
 namespace {
@@ -75,9 +79,20 @@ absl::Status ParseJson(std::string_view text, google::protobuf::Message& message
   return absl::InvalidArgumentError(cause);
 }
 
+absl::Status ExplainMixUp(std::string_view text, absl::Status refusal) {
+  if (!absl::StrContains(refusal.message(), "no such field")) return refusal;
+  const auto is = [&](auto message) { return ParseJson(text, message).ok(); };
+  const auto meant = [](std::string_view use) { return absl::InvalidArgumentError(use); };
+  if (is(v1::Inventory())) return meant("is an inventory; give it with --inventory");
+  if (is(v1::PartitionRequest())) return meant("is a request for shardplan partition");
+  if (is(v1::AutoTuneRequest())) return meant("is a request for shardplan autotune");
+  if (is(v1::RedistributeRequest())) return meant("is a request for shardplan redistribute");
+  return refusal;
+}
+
 absl::Status ReadJson(const std::string& path, google::protobuf::Message& message) {
   const absl::StatusOr<std::string> text = ReadFile(path);
-  return InFile(path, text.ok() ? ParseJson(*text, message) : text.status());
+  return InFile(path, text.ok() ? ExplainMixUp(*text, ParseJson(*text, message)) : text.status());
 }
 
 absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message, Zeros zeros) {

@@ -13,6 +13,9 @@ namespace shardplan::cli {
 // case. An unknown field or enum value is INVALID_ARGUMENT, with its place.
 absl::Status ParseJson(std::string_view text, google::protobuf::Message& message);
 
+// `refusal`, or a plainer one if `text` is a sound file for another command or option.
+absl::Status ExplainMixUp(std::string_view text, absl::Status refusal);
+
 // `ParseJson` on a file, or on standard input for "-". Errors name the file.
 absl::Status ReadJson(const std::string& path, google::protobuf::Message& message);
 

@@ -1,6 +1,7 @@
 #include "client/cli/requests.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <initializer_list>
 #include <string_view>
@@ -105,6 +106,9 @@ absl::Status ReadJsonFile(std::string_view text, google::protobuf::Message& requ
                           const std::function<Holder&()>& holder, bool& is_model) {
   absl::Status as_request = ParseJson(text, request);
   if (as_request.ok()) return as_request;
+  if (text.contains('\0')) {
+    return absl::InvalidArgumentError("is neither an ONNX model nor JSON in UTF-8");
+  }
   is_model = true;
   request.Clear();
   absl::Status as_graph = ParseJson(text, *holder().mutable_graph());
@@ -122,7 +126,7 @@ absl::Status ReadJsonFile(std::string_view text, google::protobuf::Message& requ
                                [&](const char* key) { return object.fields().contains(key); });
   };
   if (has({"model_type", "architectures", "hidden_size"})) return absl::OkStatus();
-  return has({"nodes"}) ? as_graph : as_request;
+  return has({"nodes"}) ? as_graph : ExplainMixUp(text, as_request);
 }
 
 // Returns whether the file is a model, and not a whole request.
@@ -131,6 +135,10 @@ absl::StatusOr<bool> ReadInput(const Invocation& invocation, google::protobuf::M
                                const std::function<Holder&()>& holder, Assumptions& assumptions) {
   const std::string& path = invocation.files[0];
   const Options& options = invocation.request_options;
+  if (std::error_code absent; std::filesystem::is_directory(path, absent)) {
+    return InFile(path, absl::InvalidArgumentError(
+                            "is a folder; name the config.json or the ONNX model in it"));
+  }
   const absl::StatusOr<std::string> contents = ReadFile(path);
   ABSL_RETURN_IF_ERROR(InFile(path, contents.status()));
   if (IsOnnx(path, *contents)) {

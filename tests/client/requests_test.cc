@@ -68,7 +68,7 @@ TEST_F(RequestsTest, ADeviceListFillsHostsAndStatesItsDefaults) {
     ExpectProto(Read(kGraph, line).value().inventory(), hosts);
     EXPECT_THAT(assumptions_, ElementsAre(HasSubstr("8 devices"), HasSubstr("200 Gb/s")));
   }
-  for (const std::string rate : {"50GB/s", "400~Gbps"}) {
+  for (const std::string rate : {"50GB/s", "400~Gbps", "0.4Tbps"}) {
     ExpectProto(Read(kGraph, "--devices 8xl4 --devices-per-host 2 --network " + rate)->inventory(),
                 R"(hosts { count: 4 devices { kind: "l4" count: 2 }
                            network { bytes_per_second: 50e9 latency_seconds: 5e-6 } })");
@@ -118,6 +118,18 @@ TEST_F(RequestsTest, AMisspeltFieldIsBlamedOnTheRightKindOfFile) {
   EXPECT_THAT(Read("{\"model_type\": \"llama\",\n]", "").status().message(), HasSubstr("near 2:"));
 }
 
+TEST_F(RequestsTest, AFileForAnotherUseIsToldApartFromAMisspeltOne) {
+  EXPECT_THAT(Read(R"({"job": {}})", "").status().message(), HasSubstr("for shardplan autotune"));
+  EXPECT_THAT(Read(R"({"hosts": []})", "").status().message(), HasSubstr("with --inventory"));
+  EXPECT_THAT(Read<v1::AutoTuneRequest>(R"({"fit": {}})", "").status().message(),
+              HasSubstr("for shardplan partition"));
+  const std::string moves = scratch_.Write("moves.json", R"({"source_mesh": {}})");
+  EXPECT_THAT(Read(kGraph, "--inventory " + moves).status().message(),
+              HasSubstr("moves.json: is a request for shardplan redistribute"));
+  EXPECT_THAT(Read(std::string("PK\3\4\0\0", 6), "").status().message(),
+              HasSubstr("neither an ONNX model nor JSON"));
+}
+
 TEST_F(RequestsTest, AnEnumIsInEitherCaseAndAWrongOneGivesItsPlace) {
   ExpectProto(Read(R"({"training": {"schedule": "gpipe"}})", "").value(),
               "training { schedule: GPIPE }");
@@ -146,6 +158,7 @@ TEST_F(RequestsTest, NoOptionIsIgnoredOrGuessedAt) {
       {kGraph, "--devices 8xa100", "a100-sxm-40gb, a100-sxm-80gb"},
       {kGraph, "--devices 0xl4", "such as 16x"},
       {kGraph, "--devices 8", "such as 16x"},
+      {kGraph, "--devices h100:8", "after a count"},
       {kGraph, "--devices l4 --network 400", "400GB/s"},
       {kGraph, "--devices l4 --inventory file", "not both"},
       {kGraph, "--network 1GB/s", "only for --devices"},
