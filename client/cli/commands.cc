@@ -102,13 +102,13 @@ absl::StatusOr<std::string> Present(const Invocation& invocation,
 }
 
 absl::StatusOr<std::string> Present(const Invocation& invocation,
-                                    const v1::AutoTuneRequest& /*request*/,
+                                    const v1::AutoTuneRequest& request,
                                     const v1::AutoTuneResponse& response) {
   if (invocation.report_path) {
     ABSL_RETURN_IF_ERROR(
-        WriteFile(*invocation.report_path, AutoTunePage(TitleOf(invocation), response)));
+        WriteFile(*invocation.report_path, AutoTunePage(TitleOf(invocation), request, response)));
   }
-  return AutoTuneReport(response);
+  return AutoTuneReport(request, response);
 }
 
 absl::StatusOr<std::string> Present(const Invocation& /*invocation*/,

@@ -16,9 +16,13 @@ namespace {
 constexpr int kShownKernels = 20;
 constexpr Align kRight = Align::kRight;
 
-std::string PartsTable(const v1::PartitionResponse& plan, bool has_starts) {
+std::string PartsTable(const v1::PartitionResponse& plan, const HardwareSummary& hardware,
+                       bool has_starts) {
   const bool has_times = HasTimes(plan);
-  std::vector<Column> columns = {{"Part", kRight}, {"Devices"}, {"Contents"}, {"Nodes", kRight}};
+  const bool has_kinds = hardware.has_several_kinds();
+  std::vector<Column> columns = {{"Part", kRight}, {"Devices"}};
+  if (has_kinds) columns.push_back({"Kind"});
+  columns.insert(columns.end(), {{"Contents"}, {"Nodes", kRight}});
   if (plan.has_training()) columns.push_back({"Recompute"});
   if (has_starts) columns.push_back({"Start", kRight});
   if (has_times) columns.insert(columns.end(), {{"Compute", kRight}, {"Transfer", kRight}});
@@ -29,8 +33,10 @@ std::string PartsTable(const v1::PartitionResponse& plan, bool has_starts) {
     if (part.threads() > 0) {
       absl::StrAppend(&devices.back(), " (", part.threads(), " of its cores)");
     }
-    Row row = {
-        {absl::StrCat(rows.size())}, devices, Contents(part), {absl::StrCat(part.nodes_size())}};
+    Row row = {{absl::StrCat(rows.size())}, devices};
+    if (has_kinds) row.push_back({hardware.KindsOf(part.devices())});
+    row.push_back(Contents(part));
+    row.push_back({absl::StrCat(part.nodes_size())});
     if (plan.has_training()) row.push_back({part.recompute() == v1::FULL ? "yes" : "no"});
     if (has_starts) row.push_back({FormatSeconds(part.start_seconds())});
     if (has_times) {
@@ -78,8 +84,9 @@ std::string PartitionReport(const v1::PartitionRequest& request,
                             const v1::PartitionResponse& plan) {
   const PlanSummary summary = Summarize(request, plan);
   return absl::StrCat(
-      request.has_fusion() ? Kernels(plan, summary)
-                           : PartsTable(plan, request.has_latency()) + Placement(plan, summary),
+      request.has_fusion()
+          ? Kernels(plan, summary)
+          : PartsTable(plan, summary.hardware, request.has_latency()) + Placement(plan, summary),
       "\nObjective    ", summary.objective, " (", absl::AsciiStrToLower(summary.measure),
       ")\nLower bound  ", summary.lower_bound, " (", summary.gap, ")\n",
       ProvenanceReport(plan.provenance()));

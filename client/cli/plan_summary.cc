@@ -1,6 +1,7 @@
 #include "client/cli/plan_summary.h"
 
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -22,6 +23,7 @@ std::string Gap(double objective, double lower_bound) {
 
 PlanSummary Summarize(const v1::PartitionRequest& request, const v1::PartitionResponse& plan) {
   PlanSummary summary;
+  summary.hardware = HardwareSummary(request.inventory());
   const bool in_bytes = request.has_fit() || request.has_fusion();
   summary.measure = plan.has_training() ? "Training step" : "Time per micro-batch";
   if (request.has_latency()) summary.measure = "Latency";
@@ -50,6 +52,8 @@ PlanSummary Summarize(const v1::PartitionRequest& request, const v1::PartitionRe
                           ? "proven fewest"
                           : absl::StrCat("no plan has under ", plan.devices_lower_bound()));
   }
+  if (std::string idle = summary.hardware.Idle(summary.devices); !idle.empty())
+    remarks.push_back(std::move(idle));
   summary.devices_remark = absl::StrJoin(remarks, ", ");
   return summary;
 }

@@ -8,11 +8,13 @@
 #include <string_view>
 #include <vector>
 
+#include "client/cli/hardware_summary.h"
 #include "shardplan/v1/partition.pb.h"
 
 namespace shardplan::cli {
 
 struct PlanSummary {
+  HardwareSummary hardware;
   std::string_view measure;  // What the goal minimises, such as "Training step".
   std::string objective;     // With its unit, as is `lower_bound`.
   std::string lower_bound;

@@ -56,6 +56,16 @@ TEST(PartitionReportTest, AFitIsInBytesAndCountsASharedDeviceOnce) {
   EXPECT_THAT(ReportOf(parts + "1}", "fit {}"), HasSubstr("no plan has under 1"));
 }
 
+TEST(PartitionReportTest, NamesUnlikeKindsAndCountsIdleDevices) {
+  const std::string plan = R"({"parts": [{"devices": [0, 1]}, {"devices": [2, 4]}]})";
+  EXPECT_THAT(ReportOf(plan, R"(inventory { unavailable_devices: 7
+    hosts { devices { kind: "H100" count: 4 } devices { kind: "l4" count: 4 } } })"),
+              testing::AllOf(HasSubstr("0-1      h100-sxm  "), HasSubstr("2, 4     h100-sxm, l4"),
+                             HasSubstr("4 (2 replicas of 2, 3 more left idle)")));
+  EXPECT_THAT(ReportOf(plan, R"(inventory { hosts { devices { kind: "l4" count: 4 } } })"),
+              testing::Not(testing::AnyOf(HasSubstr("Kind"), HasSubstr("idle"))));
+}
+
 TEST(PartitionReportTest, LatencyHasStartsAndThreads) {
   const std::string report = ReportOf(R"({"objective": 2,
     "parts": [{"devices": [0], "threads": 3, "start_seconds": 1.5}]})",

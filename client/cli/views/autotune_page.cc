@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
+#include "client/cli/autotune_summary.h"
+#include "client/cli/hardware_summary.h"
 #include "client/cli/views/html.h"
 #include "core/base/units.h"
 
@@ -19,19 +19,7 @@ constexpr int kMaxStages = 64;
 constexpr size_t kMaxInputRows = 512;
 constexpr Align kRight = Align::kRight;
 
-std::string Words(std::string_view enumerator) {
-  return absl::StrReplaceAll(absl::AsciiStrToLower(enumerator),
-                             {{"one_f_one_b", "1F1B"}, {"_", " "}});
-}
-
 std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
-
-// Such as "226,760".
-std::string Thousands(double count) {
-  std::string text = absl::StrFormat("%.0f", count);
-  for (auto place = std::ssize(text) - 3; place > 0; place -= 3) text.insert(place, ",");
-  return text;
-}
 
 // Such as "data 8 × tensor 4".
 std::string Degrees(const v1::Parallelism& layout) {
@@ -43,11 +31,13 @@ std::string Degrees(const v1::Parallelism& layout) {
   return text;
 }
 
-Html CandidateTiles(const v1::Candidate& best) {
-  Html tiles =
-      Tile("Training step", FormatSeconds(best.step_seconds()), "of candidate 1") +
-      Tile("Devices", absl::StrCat(best.mesh().devices_size()), Degrees(best.parallelism())) +
-      Tile("Model FLOPs utilisation", Percent(best.model_flops_utilization()));
+Html CandidateTiles(const v1::Candidate& best, const HardwareSummary& hardware) {
+  std::string layout = Degrees(best.parallelism());
+  if (const std::string idle = hardware.Idle(best.mesh().devices_size()); !idle.empty())
+    absl::StrAppend(&layout, "; ", idle);
+  Html tiles = Tile("Training step", FormatSeconds(best.step_seconds()), "of candidate 1") +
+               Tile("Devices", absl::StrCat(best.mesh().devices_size()), layout) +
+               Tile("Model FLOPs utilisation", Percent(best.model_flops_utilization()));
   if (best.tokens_per_second() > 0) {
     tiles += Tile("Tokens a second", Thousands(best.tokens_per_second()));
   }
@@ -60,13 +50,10 @@ Html Candidates(const Response& response) {
     const v1::Parallelism& layout = candidate.parallelism();
     std::string zero = absl::StrCat("stage ", layout.zero_stage());
     if (layout.zero_stage() > 0) absl::StrAppend(&zero, ", in groups of ", layout.data_shard());
-    std::string schedule =
-        layout.pipeline() > 1 ? Words(v1::Schedule_Name(layout.schedule())) : "-";
-    if (layout.virtual_stages() > 1) absl::StrAppend(&schedule, " × ", layout.virtual_stages());
     rows.push_back({absl::StrCat(rows.size() + 1), Degrees(layout),
                     layout.sequence_parallel() ? "yes" : "no",
                     absl::StrCat(candidate.micro_batches(), " of size ", layout.micro_batch_size()),
-                    zero, Words(v1::Recompute_Name(layout.recompute())), schedule,
+                    zero, EnumWords(v1::Recompute_Name(layout.recompute())), ScheduleOf(layout),
                     Percent(candidate.model_flops_utilization())});
   }
   return Section("Candidates", HtmlTable({{"#"},
@@ -119,39 +106,37 @@ Html Charts(const Response& response) {
                      chart("On the fullest device, against what a plan may use", "Peak", memories));
 }
 
-Html CandidateStages(const v1::Candidate& candidate) {
+Html CandidateStages(const v1::Candidate& candidate, const HardwareSummary& hardware) {
   std::vector<HtmlRow> rows;
   for (int index = 0; index < std::min(candidate.stages_size(), kMaxStages); ++index) {
     const v1::Candidate::Stage& stage = candidate.stages(index);
     rows.push_back({absl::StrCat(index),
                     stage.nodes().empty() ? absl::StrCat(stage.layers(), " layers")
                                           : absl::StrCat(stage.nodes_size(), " nodes"),
-                    NumberList(stage.devices())});
+                    NumberList(stage.devices()), List({hardware.KindsOf(stage.devices())})});
   }
-  Html table = HtmlTable({{"Stage"}, {"Holds"}, {"Devices"}}, rows);
+  Html table = HtmlTable({{"Stage"}, {"Holds"}, {"Devices"}, {"Kind"}}, rows);
   if (candidate.stages_size() <= kMaxStages) return table;
   return table + Note(absl::StrCat("And ", candidate.stages_size() - kMaxStages, " more stages."));
 }
 
-Html Launch(const v1::Candidate::Launch& launch) {
+Html Launch(const v1::Candidate& candidate) {
   Html lines;
-  for (const std::string& word : launch.arguments()) {
-    if (!lines.markup().empty()) lines += Html::Trusted(word.starts_with("--") ? "\n" : " ");
-    lines += word;
-  }
-  return Note(
-             absl::StrCat("Settings for ", launch.trainer_version(), ", not quoted for a shell:")) +
-         Element("pre", lines + launch.config_json());
+  for (const std::string& line : LaunchLines(candidate.launch()))
+    lines += line + Html::Trusted("\n");
+  return Note(absl::StrCat("Launch ", candidate.mesh().devices_size(), " ranks of ",
+                           candidate.launch().trainer_version(), " with:")) +
+         Element("pre", lines);
 }
 
-Html Details(const Response& response) {
+Html Details(const Response& response, const HardwareSummary& hardware) {
   Html all;
   for (int number = 1; const v1::Candidate& candidate : response.candidates()) {
     all +=
         Element(number == 1 ? "details open" : "details",
                 Element("summary", absl::StrCat(number, ". ", Degrees(candidate.parallelism()))) +
-                    CandidateStages(candidate) +
-                    (candidate.has_launch() ? Launch(candidate.launch()) : Html()));
+                    CandidateStages(candidate, hardware) +
+                    (candidate.has_launch() ? Launch(candidate) : Html()));
     ++number;
   }
   return Section("Stages and settings", all);
@@ -168,8 +153,7 @@ Html InputPlans(const Response& response) {
       if (plan.has_meets_target() && !plan.meets_target()) {
         summary[1] += Element("span class=bad", " misses the target");
       }
-      summary[2] = List({absl::StrCat(plan.bottleneck(), "; limited by ",
-                                      Words(v1::InputPlan::Limit_Name(plan.limit())))});
+      summary[2] = List({BottleneckOf(plan)});
     }
     const auto add = [&](const std::string& name, const v1::InputPlan::Allocation& allocation) {
       HtmlRow& row = rows.emplace_back(std::exchange(summary, HtmlRow(summary.size())));
@@ -195,11 +179,13 @@ Html InputPlans(const Response& response) {
 
 }  // namespace
 
-std::string AutoTunePage(std::string_view title, const Response& response) {
+std::string AutoTunePage(std::string_view title, const v1::AutoTuneRequest& request,
+                         const Response& response) {
   Html body;
   if (!response.candidates().empty()) {
-    body = CandidateTiles(response.candidates(0)) + Candidates(response) + Charts(response) +
-           Details(response);
+    const HardwareSummary hardware(request.inventory());
+    body = CandidateTiles(response.candidates(0), hardware) + Candidates(response) +
+           Charts(response) + Details(response, hardware);
   }
   return Page("AutoTune", title, body + InputPlans(response), response.provenance());
 }

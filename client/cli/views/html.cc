@@ -134,7 +134,7 @@ std::string Page(std::string_view kind, std::string_view title, const Html& body
                  const v1::Provenance& provenance) {
   Html assumptions;
   for (const std::string& assumption : provenance.assumptions()) {
-    assumptions += Element("li", assumption);
+    assumptions += Element(assumption.starts_with("Warning") ? "li class=bad" : "li", assumption);
   }
   const Html page =
       Element("div class=kind", kind) + Element("h1", title) + body +

@@ -92,8 +92,11 @@ Html Stages(const Plan& plan, const PlanSummary& summary, bool has_starts) {
   for (const int index : shown) slowest = std::max(slowest, pace(index));
   const bool has_times = HasTimes(plan);
   const bool has_threads = std::ranges::any_of(plan.parts(), &v1::Part::threads);
+  const bool has_kinds = summary.hardware.has_several_kinds();
 
-  std::vector<Column> columns = {{"Part"}, {"Devices"}, {"Contents"}, {"Nodes", Align::kRight}};
+  std::vector<Column> columns = {{"Part"}, {"Devices"}};
+  if (has_kinds) columns.push_back({"Kind"});
+  columns.insert(columns.end(), {{"Contents"}, {"Nodes", Align::kRight}});
   if (plan.has_training()) columns.push_back({"Recomputes"});
   if (uneven) columns.push_back({"Replicas", Align::kRight});
   if (has_threads) columns.push_back({"Threads", Align::kRight});
@@ -105,9 +108,10 @@ Html Stages(const Plan& plan, const PlanSummary& summary, bool has_starts) {
   std::vector<HtmlRow> rows;
   for (const int index : shown) {
     const v1::Part& part = plan.parts(index);
-    HtmlRow& row =
-        rows.emplace_back(HtmlRow{absl::StrCat(index), NumberList(part.devices()),
-                                  List(Contents(part)), absl::StrCat(part.nodes_size())});
+    HtmlRow& row = rows.emplace_back(HtmlRow{absl::StrCat(index), NumberList(part.devices())});
+    if (has_kinds) row.push_back(List({summary.hardware.KindsOf(part.devices())}));
+    row.push_back(List(Contents(part)));
+    row.emplace_back(absl::StrCat(part.nodes_size()));
     if (plan.has_training()) row.emplace_back(part.recompute() == v1::FULL ? "yes" : "no");
     if (uneven) row.emplace_back(absl::StrCat(part.devices_size()));
     if (has_threads) row.emplace_back(part.threads() > 0 ? absl::StrCat(part.threads()) : "-");
@@ -191,20 +195,25 @@ Html Axis(double seconds) {
   return Element("div class=axis", ticks);
 }
 
+int NumberOn(const Slice& slice) { return slice.micro_batch >= 0 ? slice.micro_batch : slice.part; }
+
 Html DrawLane(const Lane& lane, double seconds, std::vector<int>& parts) {
   for (const Slice& slice : lane.slices) parts.push_back(slice.part);
   std::ranges::sort(parts);
   parts.erase(std::unique(parts.begin(), parts.end()), parts.end());
+  // Room for the longest label, so that passes of one length are all labelled or none.
+  int last = 0;
+  for (const Slice& slice : lane.slices) last = std::max(last, NumberOn(slice));
+  const double label_share = 0.002 + 0.006 * static_cast<double>(absl::StrCat(last).size());
   Html slices;
   for (const Slice& slice : lane.slices) {
     const double length = slice.end - slice.start;
     const bool is_pass = slice.activity < Activity::kSynchronization;
-    const std::string label =
-        is_pass ? absl::StrCat(slice.micro_batch >= 0 ? slice.micro_batch : slice.part) : "";
+    const std::string label = is_pass ? absl::StrCat(NumberOn(slice)) : "";
     const bool odd = (std::ranges::lower_bound(parts, slice.part) - parts.begin()) % 2 == 1;
-    const std::string classes = absl::StrCat(
-        kActivities[static_cast<int>(slice.activity)].colour, odd ? " odd" : "",
-        ZoomClass(length / seconds, 0.002 + 0.006 * static_cast<double>(label.size())));
+    const std::string classes =
+        absl::StrCat(kActivities[static_cast<int>(slice.activity)].colour, odd ? " odd" : "",
+                     ZoomClass(length / seconds, label_share));
     std::string style = absl::StrFormat("left:%.4f%%;width:%.4f%%", 100 * slice.start / seconds,
                                         100 * length / seconds);
     if (slice.transfer_seconds > 0 && length > 0) {

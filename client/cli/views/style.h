@@ -29,7 +29,7 @@ section { margin-top: 14px; padding: 18px 20px }
 footer { margin-top: 16px; overflow-wrap: anywhere }
 ul { margin: 0; padding-left: 18px; overflow-wrap: anywhere }
 pre { margin: 8px 0; padding: 12px; border-radius: 6px; background: var(--track); font-size: 12px;
-  columns: 2 420px; white-space: pre-wrap; overflow-wrap: anywhere }
+  white-space: pre-wrap; overflow-wrap: anywhere }
 details { padding: 8px 0; border-top: 1px solid var(--line) }
 summary { cursor: pointer; font-weight: 600 }
 .scroll { overflow-x: auto }
