@@ -269,8 +269,8 @@ Html Schedule(const Timeline& timeline, bool is_single_pass) {
       timeline.transfers_come_first ? R"(div class="timeline early")" : "div class=timeline",
       Element("div class=names", names) +
           Element("div class=scroll", Element("div class=lanes", lanes)));
-  std::vector<std::string> notes = {is_single_pass ? "Numbers are parts."
-                                                   : "Numbers are micro-batches."};
+  std::vector<std::string> notes = {is_single_pass ? "Numbers, where they fit, are parts."
+                                                   : "Numbers, where they fit, are micro-batches."};
   if (shared) notes.emplace_back("A device's parts are light and dark in turn.");
   notes.append_range(timeline.notes);
   return Section("Timeline", content + Note(absl::StrJoin(notes, " ")));
