@@ -224,9 +224,12 @@ class Solver {
     }
     const double to_beat = best.cost.seconds * (has_latency ? kRivalShare : 1);
     if (!Below(TransferSeconds({floor_bytes, 1}, quickest), to_beat)) return;
+    if (!exchanges_) exchanges_.emplace(network_, cancellation_);
+    Router& router = exchanges_->router;
+    const auto loads = router.LoadsOn(transition.source.mesh, transition.target.mesh);
     for (const Role role : {Role::kRival, Role::kRelayingRival}) {
       absl::StatusOr<MovePlan> plan = ByExchange(move, transition, conditions, role);
-      if (!plan.ok()) return;
+      if (!plan.ok()) return router.Restore(loads);
       const Cost transfers = exchanges_->latest.Total();
       Cost cost = plan->cost;
       cost.Append(transfers);
@@ -235,6 +238,7 @@ class Solver {
         best = *std::move(plan);
         return;
       }
+      router.Restore(loads);
       // Relaying helps only where senders are the bottleneck.
       if (transfers.backward_received_bytes <= transfers.received_bytes) return;
     }

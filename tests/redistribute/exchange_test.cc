@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "core/planner.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/redistribute/plans.h"
@@ -54,6 +55,21 @@ TEST(ExchangeTest, TensorsTooSmallToCutTakeTurns) {
   const v1::RedistributeResponse response = Planned(request);
   EXPECT_EQ(response.plans(0).steps(0).transfers_size(), 1);
   EXPECT_EQ(SentBy(response).size(), 4);
+}
+
+TEST(ExchangeTest, AnExchangeThatLostToCollectivesLoadsNoSender) {
+  // Devices 0 and 8 gather the first tensor. Then 0 to 7 send the second to the other host.
+  v1::RedistributeRequest request = MoveOne({4096, 4096}, {{"h", 2}, {"d", 8}}, {"h"}, {});
+  *request.mutable_inventory() = HostsOfEight(16);
+  *request.mutable_tensors(0) =
+      With(request.tensors(0), "source { at { axis: 'd' } } target { at { axis: 'd' } }");
+  AddTensor(With(MoveOne({1024, 4096}, {}, {}, {"d"}).tensors(0),
+                 "source { at { axis: 'h' } } target { at { axis: 'h' index: 1 } }"),
+            request);
+  const absl::StatusOr<v1::RedistributeResponse> response = Redistribute(request);
+  ASSERT_TRUE(response.ok()) << response.status();
+  EXPECT_EQ(response->plans(0).steps(0).kind(), v1::Step::ALL_GATHER);
+  EXPECT_THAT(SentBy(*response), testing::Each(Pair(testing::Lt(8), 1024 * 4096 / 8)));
 }
 
 TEST(ExchangeTest, EachByteEntersAHostOnce) {

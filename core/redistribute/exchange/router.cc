@@ -299,4 +299,22 @@ Exchange Router::Route(const Overlay& overlay, const Job& job, Ledger& ledger) {
   return Pass(*this, overlay, job, ledger).Run();
 }
 
+std::vector<Router::Load> Router::LoadsOn(const Mesh& source, const Mesh& target) const {
+  std::vector<Load> loads;
+  loads.reserve(source.ranks.size() + target.ranks.size());
+  for (const Mesh* mesh : {&source, &target}) {
+    for (const Rank rank : mesh->ranks) {
+      loads.push_back({rank, {outflow_[0][rank], outflow_[1][rank]}, intake_[rank]});
+    }
+  }
+  return loads;
+}
+
+void Router::Restore(std::span<const Load> loads) {
+  for (const auto& [rank, outflow, intake] : loads) {
+    for (const int remote : {0, 1}) outflow_[remote][rank] = outflow[remote];
+    intake_[rank] = intake;
+  }
+}
+
 }  // namespace shardplan::redistribute

@@ -66,10 +66,21 @@ class Router {
     bool relay_inside_hosts;
   };
 
+  // What a device has been given to do so far.
+  struct Load {
+    Rank rank;
+    std::array<double, 2> outflow;
+    double intake;
+  };
+
   Router(const Network& network, const Cancellation& cancellation);
 
   // Writes every transfer into `ledger`. Returns early if the call is cancelled.
   Exchange Route(const Overlay& overlay, const Job& job, Ledger& ledger);
+
+  // To take back an exchange between two meshes, if it is routed and then not chosen.
+  std::vector<Load> LoadsOn(const Mesh& source, const Mesh& target) const;
+  void Restore(std::span<const Load> loads);
 
  private:
   class Pass;
