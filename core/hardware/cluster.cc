@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/checks.h"
 #include "core/base/errors.h"
+#include "core/base/sort_unique.h"
 #include "core/base/units.h"
 #include "core/hardware/catalog.h"
 #include "shardplan/v1/inventory.pb.h"
@@ -37,8 +38,9 @@ absl::StatusOr<int> ReadCount(const Message& message, const std::string& field) 
 }
 
 std::vector<std::string> Sorted(const google::protobuf::RepeatedPtrField<std::string>& names) {
-  const std::set<std::string> unique(names.begin(), names.end());
-  return {unique.begin(), unique.end()};
+  std::vector<std::string> sorted(names.begin(), names.end());
+  SortUnique(sorted);
+  return sorted;
 }
 
 class InventoryReader {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "core/base/sort_unique.h"
 #include "core/model/listed_graph.h"
 #include "core/model/node_order.h"
 
@@ -86,8 +87,7 @@ class GraphBuilder {
       const TensorId storage = graph_.tensors[input].storage;
       if (graph_.tensors[storage].is_weight()) scratch_.push_back(storage);
     }
-    std::ranges::sort(scratch_);
-    scratch_.erase(std::unique(scratch_.begin(), scratch_.end()), scratch_.end());
+    SortUnique(scratch_);
     for (const TensorId weight : scratch_) graph_.weights.Add(weight);
     graph_.weights.Close();
   }

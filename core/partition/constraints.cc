@@ -11,6 +11,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/disjoint_sets.h"
 #include "core/base/errors.h"
 #include "core/partition/fixed_parts.h"
 
@@ -20,37 +21,30 @@ namespace {
 // Disjoint sets of nodes, each led by its first.
 class Ties {
  public:
-  explicit Ties(const Graph& graph) : graph_(graph), leaders_(graph.nodes.size()) {
-    for (const NodeId node : leaders_.ids()) leaders_[node] = node;
-  }
+  explicit Ties(const Graph& graph) : graph_(graph), sets_(graph.nodes.size()) {}
 
   // Ties `node` to the first node that was given with the same `first`.
   void Join(NodeId& first, NodeId node) {
     if (!first.valid()) first = node;
-    const NodeId a = Leader(first);
-    const NodeId b = Leader(node);
-    leaders_[std::max(a, b)] = std::min(a, b);
+    const NodeId a = sets_.Leader(first);
+    const NodeId b = sets_.Leader(node);
+    sets_.Absorb(std::min(a, b), std::max(a, b));
   }
 
   // Numbered by first node, so not always in topological order.
   Units Groups() {
-    Table<NodeId, UnitId> group_of(leaders_.size());
+    Table<NodeId, UnitId> group_of(graph_.nodes.size());
     int32_t count = 0;
-    for (const NodeId node : leaders_.ids()) {
-      const NodeId leader = Leader(node);
+    for (const NodeId node : group_of.ids()) {
+      const NodeId leader = sets_.Leader(node);
       group_of[node] = leader == node ? UnitId(count++) : group_of[leader];
     }
     return GroupNodes(graph_, std::move(group_of), count);
   }
 
  private:
-  NodeId Leader(NodeId node) {
-    while (leaders_[node] != node) node = leaders_[node] = leaders_[leaders_[node]];
-    return node;
-  }
-
   const Graph& graph_;
-  Table<NodeId, NodeId> leaders_;
+  DisjointSets<NodeId> sets_;
 };
 
 absl::Status TieWholeModules(const v1::PartitionRequest& request, const Graph& graph,

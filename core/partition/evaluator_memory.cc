@@ -3,18 +3,11 @@
 #include <queue>
 
 #include "core/base/limits.h"
+#include "core/base/sort_unique.h"
 #include "core/cost/rank_schedule.h"
 #include "core/partition/evaluator.h"
 
 namespace shardplan {
-namespace {
-
-void RemoveRepeats(std::vector<TensorId>& tensors) {
-  std::ranges::sort(tensors);
-  tensors.erase(std::unique(tensors.begin(), tensors.end()), tensors.end());
-}
-
-}  // namespace
 
 // False if the parts of a device disagree on recomputation.
 bool Split::ScoreMemory(const Layout& layout, Score& score) {
@@ -112,7 +105,7 @@ Footprint Split::JointFootprint(const Layout& layout, PartId leader, DeviceId de
       if (std::ranges::any_of(CrossingOf(tensor).to, is_away)) sent.push_back(tensor);
     }
   }
-  RemoveRepeats(received);
+  SortUnique(received);
 
   const PartView view = {.nodes = nodes, .received = received, .sent = sent};
   const ProcessorId processor = problem_.processor_of[problem_.cluster.devices[device].type];

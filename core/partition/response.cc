@@ -7,7 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "core/base/errors.h"
 #include "core/base/fingerprint.h"
-#include "core/base/version.h"
+#include "core/base/provenance.h"
 
 namespace shardplan {
 namespace {
@@ -139,7 +139,7 @@ void DescribeTraining(const v1::PartitionRequest& request, const Problem& proble
 }
 
 // Of all that ranks must agree on in order to run the plan together.
-std::string FingerprintOf(const v1::PartitionResponse& response) {
+Fingerprint FingerprintOf(const v1::PartitionResponse& response) {
   Fingerprint fingerprint;
   fingerprint.Add(response.training().micro_batches());
   fingerprint.Add(response.training().micro_batch_size());
@@ -152,7 +152,7 @@ std::string FingerprintOf(const v1::PartitionResponse& response) {
     fingerprint.Add(part.recompute());
     if (part.threads() != 0) fingerprint.Add(part.threads());
   }
-  return fingerprint.Hex();
+  return fingerprint;
 }
 
 }  // namespace
@@ -181,10 +181,7 @@ absl::StatusOr<v1::PartitionResponse> DescribeSolution(const v1::PartitionReques
     if (problem.goal == Goal::kThroughput) response.set_step_seconds(solution.score.objective);
     DescribeTraining(request, problem, solution.score, *response.mutable_training());
   }
-  v1::Provenance& provenance = *response.mutable_provenance();
-  provenance.set_planner_version(Version());
-  provenance.set_fingerprint(FingerprintOf(response));
-  provenance.mutable_assumptions()->Assign(assumptions.begin(), assumptions.end());
+  DescribeProvenance(FingerprintOf(response), assumptions, *response.mutable_provenance());
   return response;
 }
 

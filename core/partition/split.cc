@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/base/sort_unique.h"
 #include "core/partition/evaluator.h"
 
 namespace shardplan {
@@ -52,8 +53,7 @@ void Split::FindCrossings(const Table<NodeId, PartId>& part_of) {
       if (part_of[reader] != part_of[writer]) to.push_back(part_of[reader]);
     }
     if (to.empty()) continue;
-    std::ranges::sort(to);
-    to.erase(std::unique(to.begin(), to.end()), to.end());
+    SortUnique(to);
     contents_[part_of[writer]].sent.push_back(tensor);
     for (const PartId part : to) contents_[part].received.push_back(tensor);
     cut_bytes_ += graph.tensors[tensor].bytes * static_cast<double>(to.size());

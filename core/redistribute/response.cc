@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/fingerprint.h"
-#include "core/base/version.h"
+#include "core/base/provenance.h"
 #include "core/redistribute/digest.h"
 
 namespace shardplan::redistribute {
@@ -187,10 +187,7 @@ absl::Status DescribeSolution(const v1::RedistributeRequest& request, const Prob
     if (cancellation.cancelled()) return absl::CancelledError();
   }
   DescribeCost(solution.cost, *response.mutable_cost());
-  v1::Provenance& provenance = *response.mutable_provenance();
-  provenance.set_planner_version(Version());
-  provenance.set_fingerprint(fingerprint.Hex());
-  provenance.mutable_assumptions()->Assign(assumptions.begin(), assumptions.end());
+  DescribeProvenance(fingerprint, assumptions, *response.mutable_provenance());
   return absl::OkStatus();
 }
 

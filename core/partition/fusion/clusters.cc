@@ -5,9 +5,8 @@
 namespace shardplan::fusion {
 
 Clusters::Clusters(const Netlist& netlist, const Cancellation& cancellation)
-    : netlist_(netlist), order_(netlist.units.size()) {
+    : netlist_(netlist), sets_(netlist.units.size()), order_(netlist.units.size()) {
   const Units& units = netlist.units;
-  leaders_.Reserve(units.size());
   clusters_.Reserve(units.size());
   edges_.Reserve(2 * units.successors.item_count());
   const auto ring = [&](std::span<const UnitId> targets) {
@@ -19,15 +18,9 @@ Clusters::Clusters(const Netlist& netlist, const Cancellation& cancellation)
   };
   for (const UnitId unit : units.ids()) {
     if (cancellation.cancelled()) return;
-    leaders_.Add(unit);
     clusters_.Add({.bulk = netlist.bulks[unit],
                    .last_edges = {ring(units.successors[unit]), ring(units.predecessors[unit])}});
   }
-}
-
-UnitId Clusters::Leader(UnitId unit) {
-  while (leaders_[unit] != unit) unit = leaders_[unit] = leaders_[leaders_[unit]];
-  return unit;
 }
 
 UnitId Clusters::NextNeighbour(Direction direction, Visit& visit) {
@@ -35,7 +28,7 @@ UnitId Clusters::NextNeighbour(Direction direction, Visit& visit) {
   while (visit.edge != last) {
     const EdgeId previous = visit.edge.valid() ? visit.edge : last;
     const EdgeId edge = edges_[previous].next;
-    if (const UnitId target = Leader(edges_[edge].target); target != visit.cluster) {
+    if (const UnitId target = sets_.Leader(edges_[edge].target); target != visit.cluster) {
       visit.edge = edge;
       return target;
     }
@@ -79,7 +72,7 @@ Clusters::Finding Clusters::Search(Direction direction, UnitId from, UnitId to, 
 }
 
 void Clusters::Absorb(UnitId leader, UnitId other) {
-  leaders_[other] = leader;
+  sets_.Absorb(leader, other);
   order_.Remove(other);
   clusters_[leader].bulk += clusters_[other].bulk;
   for (const Direction direction : {kForward, kBackward}) {
@@ -91,8 +84,8 @@ void Clusters::Absorb(UnitId leader, UnitId other) {
 }
 
 void Clusters::Merge(UnitId a, UnitId b) {
-  a = Leader(a);
-  b = Leader(b);
+  a = sets_.Leader(a);
+  b = sets_.Leader(b);
   Bulk bulk = clusters_[a].bulk;
   bulk += clusters_[b].bulk;
   if (a == b || !netlist_.Allows(bulk)) return;
@@ -120,12 +113,12 @@ void Clusters::Merge(UnitId a, UnitId b) {
 }
 
 Labels Clusters::Numbered() {
-  Labels numbers(leaders_.size());
+  Labels numbers(clusters_.size());
   int32_t count = 0;
   for (UnitId at = order_.Next(order_.end()); at != order_.end(); at = order_.Next(at)) {
     numbers[at] = UnitId(count++);
   }
-  for (const UnitId unit : numbers.ids()) numbers[unit] = numbers[Leader(unit)];
+  for (const UnitId unit : numbers.ids()) numbers[unit] = numbers[sets_.Leader(unit)];
   return numbers;
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/base/disjoint_sets.h"
 #include "core/base/index.h"
 #include "core/partition/fusion/netlist.h"
 #include "core/partition/fusion/unit_order.h"
@@ -46,7 +47,6 @@ class Clusters {
     EdgeId edge;  // The last that it followed.
   };
 
-  UnitId Leader(UnitId unit);
   // Advances the visit, and drops edges inside its cluster. Invalid after the last.
   UnitId NextNeighbour(Direction direction, Visit& visit);
   // Sorts what `from` reaches before `to` into `on_paths_` and `beside_`.
@@ -54,7 +54,7 @@ class Clusters {
   void Absorb(UnitId leader, UnitId other);
 
   const Netlist& netlist_;
-  Labels leaders_;
+  DisjointSets<UnitId> sets_;
   Table<UnitId, Cluster> clusters_;
   Table<EdgeId, Edge> edges_;
   UnitOrder order_;

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/disjoint_sets.h"
+
 namespace shardplan::fusion {
 namespace {
 
@@ -131,22 +133,17 @@ Table<NetId, int32_t> LeastCuts(const Netlist& netlist, const Labels& clusters,
 // The nets of some weight or more connect the units into sets. A set that needs k clusters takes
 // k - 1 cuts of those nets, and the bound sums that over every weight.
 double LeastBytesBySize(const Netlist& netlist, const Cancellation& cancellation) {
-  Labels leaders(netlist.units.size());
-  for (const UnitId unit : leaders.ids()) leaders[unit] = unit;
-  const auto leader = [&](UnitId unit) {
-    while (leaders[unit] != unit) unit = leaders[unit] = leaders[leaders[unit]];
-    return unit;
-  };
+  DisjointSets<UnitId> sets(netlist.units.size());
   Table<UnitId, Bulk> bulks = netlist.bulks;
   double total = netlist.barrier_bytes;
   for (const NetId net : netlist.pins.ids()) {
     if (cancellation.cancelled()) break;
-    const UnitId first = leader(netlist.pins[net][0]);
+    const UnitId first = sets.Leader(netlist.pins[net][0]);
     for (const UnitId pin : netlist.pins[net]) {
-      const UnitId other = leader(pin);
+      const UnitId other = sets.Leader(pin);
       if (other == first) continue;
       const int apart = ClustersFor(netlist, bulks[first]) + ClustersFor(netlist, bulks[other]);
-      leaders[other] = first;
+      sets.Absorb(first, other);
       bulks[first] += bulks[other];
       total += netlist.bytes[net] * (ClustersFor(netlist, bulks[first]) + 1 - apart);
     }

@@ -11,6 +11,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/status/status_macros.h"
 #include "core/base/limits.h"
+#include "core/base/sort_unique.h"
 #include "core/partition/fusion/operators.h"
 
 namespace shardplan::fusion {
@@ -90,8 +91,7 @@ absl::StatusOr<Netlist> ListNets(const Problem& problem, const v1::Fusion& goal,
     if (!tensor.writer.valid()) continue;
     users = {problem.units.of[tensor.writer]};
     for (const NodeId reader : graph.readers[id]) users.push_back(problem.units.of[reader]);
-    if (!std::ranges::is_sorted(users)) std::ranges::sort(users);
-    users.erase(std::unique(users.begin(), users.end()), users.end());
+    SortUnique(users);
     const auto barriers =
         std::erase_if(users, [&](UnitId unit) { return netlist.IsBarrier(unit); });
     netlist.barrier_bytes += tensor.bytes * static_cast<double>(barriers - (users.empty() ? 1 : 0));

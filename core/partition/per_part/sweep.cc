@@ -1,7 +1,9 @@
 #include "core/partition/per_part/sweep.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -14,15 +16,9 @@ namespace {
 // The first number in a range that passes a test which the last one passes.
 template <typename Test>
 int FirstPassing(int low, int high, const Test& test) {
-  while (low < high) {
-    const int middle = low + (high - low) / 2;
-    if (test(middle)) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return high;
+  const auto numbers = std::views::iota(low, high);
+  return low + static_cast<int>(std::ranges::partition_point(numbers, std::not_fn(test)) -
+                                numbers.begin());
 }
 
 class Sweeper {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/sort_unique.h"
 #include "core/partition/pipeline/cut_walk.h"
 
 namespace shardplan {
@@ -284,8 +285,7 @@ std::optional<Landmarks> HeavyLandmarks(const Problem& problem, const Measures& 
     if (on_path[unit]) required[unit] = true;
     if (!required[unit] && work[unit] > 0) merits.push_back(merit(unit));
   }
-  std::ranges::sort(merits, std::greater());
-  merits.erase(std::unique(merits.begin(), merits.end()), merits.end());
+  SortUnique(merits, std::greater());
 
   std::optional<Landmarks> best;
   size_t low = 0;  // Bisects on how many of the distinct merits are let in.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/limits.h"
+#include "core/base/sort_unique.h"
 #include "core/cost/communication.h"
 
 namespace shardplan {
@@ -101,8 +102,7 @@ SlotType Suppliers::RealSlotType(const std::vector<DeviceId>& devices) const {
     type.speed = std::min(type.speed, SpeedOf(device));
     type.members.push_back(MemberOf(own));
   }
-  std::ranges::sort(type.members, std::less<>());
-  type.members.erase(std::unique(type.members.begin(), type.members.end()), type.members.end());
+  SortUnique(type.members);
   if (devices.size() > 1) type.replica_link = GroupLink(problem_.cluster, devices);
   return type;
 }
