@@ -26,16 +26,15 @@ Link NetworkLink(const DeviceType& type, int members) {
 Link GroupLink(const Cluster& cluster, std::span<const DeviceId> devices) {
   std::vector<DeviceId> sorted(devices.begin(), devices.end());
   std::ranges::sort(sorted);
+  const auto members = static_cast<int>(sorted.size());
   Link link;
   for (auto first = sorted.begin(); first != sorted.end();) {
     const auto last = std::find_if(first, sorted.end(), [&](DeviceId device) {
       return cluster.devices[device].host != cluster.devices[*first].host;
     });
-    const auto members = static_cast<int>(last - first);
+    const auto in_host = static_cast<int>(last - first);
     for (; first != last; ++first) {
-      const DeviceType& type = cluster.TypeOf(*first);
-      link = Slower(link,
-                    members == std::ssize(sorted) ? LocalLink(type) : NetworkLink(type, members));
+      link = Slower(link, MemberLink(cluster.TypeOf(*first), members, in_host));
     }
   }
   return link;

@@ -34,6 +34,10 @@ Link LocalLink(const DeviceType& type);
 // collective, the `members` that one host has pool their shares.
 Link NetworkLink(const DeviceType& type, int members = 1);
 
+// What a device pays in a gather or a reduction, if its host can hold so many of the members.
+inline Link MemberLink(const DeviceType& type, int members, int members_in_host) {
+  return members <= members_in_host ? LocalLink(type) : NetworkLink(type, members_in_host);
+}
 // The link that paces a collective over these distinct devices.
 Link GroupLink(const Cluster& cluster, std::span<const DeviceId> devices);
 

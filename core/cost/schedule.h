@@ -1,5 +1,4 @@
-// What a pipeline schedule costs in memory and idle time. With one part on each device, GPipe and
-// 1F1B come to the same as `Workload::InFlight` and `Objective`.
+// What a pipeline schedule costs in memory and idle time.
 #pragma once
 
 #include <algorithm>

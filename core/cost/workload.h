@@ -5,6 +5,7 @@
 
 #include "core/cost/communication.h"
 #include "core/cost/operator_time.h"
+#include "core/cost/schedule.h"
 #include "core/hardware/cluster.h"
 #include "core/model/graph.h"
 
@@ -32,10 +33,13 @@ struct Workload {
   // For the busiest replica.
   int MicroBatchesEach(int replicas) const { return (micro_batches - 1) / replicas + 1; }
 
-  // The micro-batches whose activations a part holds at once.
+  // The micro-batches whose activations a part holds at once, with one part on each device.
   int InFlight(int replicas, int later_parts) const {
-    const int all = MicroBatchesEach(replicas);
-    return gpipe ? all : std::min(all, later_parts + 1);
+    const Pipelining rest = {
+        .schedule = gpipe ? PipelineSchedule::kGpipe : PipelineSchedule::kOneFOneB,
+        .ranks = later_parts + 1,
+        .micro_batches = MicroBatchesEach(replicas)};
+    return static_cast<int>(rest.PartsInFlight(0));
   }
 
   // For each parameter, of the gradient that every micro-batch adds to.

@@ -208,6 +208,11 @@ std::vector<DeviceId> Cluster::AvailableDevices() const {
   return available;
 }
 
+bool Cluster::SpansHosts(std::span<const DeviceId> some) const {
+  return std::ranges::any_of(
+      some, [&](DeviceId device) { return devices[device].host != devices[some[0]].host; });
+}
+
 absl::Status Cluster::MissingFigure(DeviceTypeId type, std::string_view figure,
                                     std::string_view purpose) const {
   const std::string& kind = types[type].processor.kind;

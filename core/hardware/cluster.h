@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -58,7 +60,7 @@ struct DeviceType {
   Processor processor;
   std::optional<int64_t> memory_bytes;  // What a plan may use.
   std::optional<Link> link;             // Inside its host.
-  Link network;                         // Its share of its host's link. Free if there is one host.
+  Link network;                         // Its share of its host's link. Free if none is stated.
   int cores = 0;                        // Of a CPU that may run several parts at once.
   double parallel_share = 0;            // Of an operator's time on one core.
 
@@ -79,6 +81,20 @@ struct Cluster {
 
   const DeviceType& TypeOf(DeviceId device) const { return types[devices[device].type]; }
   std::vector<DeviceId> AvailableDevices() const;
+  bool SpansHosts(std::span<const DeviceId> some) const;
+  // Of some ascending devices, the type of the first that shares a host with another and has no
+  // link to it. Invalid if there is none.
+  DeviceTypeId FirstWithoutLink(const auto& some) const {
+    Device previous;
+    for (const DeviceId id : some) {
+      const Device before = std::exchange(previous, devices[id]);
+      if (before.host != devices[id].host) continue;
+      for (const DeviceTypeId type : {before.type, devices[id].type}) {
+        if (!types[type].link) return type;
+      }
+    }
+    return {};
+  }
   // INVALID_ARGUMENT: the call needs a figure, such as "memory_bytes", that the type lacks.
   absl::Status MissingFigure(DeviceTypeId type, std::string_view figure,
                              std::string_view purpose) const;

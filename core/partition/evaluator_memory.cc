@@ -78,7 +78,7 @@ const Footprint& Split::OwnFootprint(PartId part, DeviceId device, bool recomput
   Load& load = LoadOn(part, device);
   std::optional<Footprint>& footprint = recompute ? load.recomputing : load.keeping;
   if (!footprint) {
-    const ProcessorId processor = problem_.processor_of[problem_.cluster.devices[device].type];
+    const ProcessorId processor = problem_.ProcessorOf(device);
     footprint = replay_.Run(
         {.nodes = nodes_[part], .received = contents_[part].received, .sent = contents_[part].sent},
         problem_.costs[processor], recompute);
@@ -108,7 +108,7 @@ Footprint Split::JointFootprint(const Layout& layout, PartId leader, DeviceId de
   SortUnique(received);
 
   const PartView view = {.nodes = nodes, .received = received, .sent = sent};
-  const ProcessorId processor = problem_.processor_of[problem_.cluster.devices[device].type];
+  const ProcessorId processor = problem_.ProcessorOf(device);
   Footprint worst = replay_.Run(view, problem_.costs[processor], score.recomputes);
   for (size_t index = 0; index < problem_.variants.size(); ++index) {
     const Variant& variant = problem_.variants[index];

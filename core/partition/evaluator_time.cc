@@ -14,10 +14,7 @@ void Raise(double& figure, double value) { figure = std::max(figure, value); }
 
 // The host that has all the devices, or else a number that no other part has.
 int CommonHost(const Cluster& cluster, PartId part, const std::vector<DeviceId>& devices) {
-  const HostId host = cluster.devices[devices[0]].host;
-  const bool shared = std::ranges::all_of(
-      devices, [&](DeviceId device) { return cluster.devices[device].host == host; });
-  return shared ? host.value() : -1 - part.value();
+  return cluster.SpansHosts(devices) ? -1 - part.value() : cluster.devices[devices[0]].host.value();
 }
 
 }  // namespace
@@ -130,9 +127,8 @@ double Split::PipelineSeconds(const Layout& layout, const Score& score,
   std::vector<PassSeconds> passes;
   for (const PartId id : seconds.ids()) {
     const PartScore& part = score.parts[id];
-    const DeviceTypeId type = problem_.cluster.devices[layout.placement[id][0]].type;
-    const double deferrable =
-        DeferrableSeconds(problem_.graph, problem_.costs[problem_.processor_of[type]], nodes_[id]);
+    const NodeCosts& costs = problem_.costs[problem_.ProcessorOf(layout.placement[id][0])];
+    const double deferrable = DeferrableSeconds(problem_.graph, costs, nodes_[id]);
     passes.push_back(
         TimePasses(part.compute_seconds, part.backward_seconds, part.transfer_seconds, deferrable));
   }

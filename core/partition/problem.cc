@@ -90,18 +90,9 @@ bool MayCommunicate(const Problem& problem) {
 
 absl::Status RequireLinks(const std::vector<DeviceId>& available, const Problem& problem) {
   if (problem.goal == Goal::kFit) return absl::OkStatus();
-  const Cluster& cluster = problem.cluster;
-  for (size_t index = 1; index < available.size(); ++index) {
-    const Device& previous = cluster.devices[available[index - 1]];
-    const Device& next = cluster.devices[available[index]];
-    if (previous.host != next.host) continue;
-    for (const DeviceTypeId type : {previous.type, next.type}) {
-      if (cluster.types[type].link) continue;
-      return MayCommunicate(problem) ? cluster.MissingFigure(type, "link", "to price transfers")
-                                     : absl::OkStatus();
-    }
-  }
-  return absl::OkStatus();
+  const DeviceTypeId type = problem.cluster.FirstWithoutLink(available);
+  if (!type.valid() || !MayCommunicate(problem)) return absl::OkStatus();
+  return problem.cluster.MissingFigure(type, "link", "to price transfers");
 }
 
 void NoteEstimates(const Problem& problem, std::vector<std::string>& assumptions) {
@@ -173,6 +164,14 @@ FixedId Problem::FixedIn(std::span<const NodeId> unit) const {
   FixedId fixed;
   for (const NodeId node : unit) fixed = std::max(fixed, fixed_of[node]);
   return fixed;
+}
+
+Table<DeviceId, bool> Problem::PinnedDevices() const {
+  Table<DeviceId, bool> pinned(cluster.devices.size());
+  for (const FixedPart& part : fixed_parts) {
+    for (const DeviceId device : part.devices) pinned[device] = true;
+  }
+  return pinned;
 }
 
 absl::StatusOr<Table<ProcessorId, NodeCosts>> PriceOnEachProcessor(

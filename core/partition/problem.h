@@ -73,6 +73,11 @@ struct Problem {
   // The fixed part in a unit, if any.
   FixedId FixedIn(std::span<const NodeId> unit) const;
 
+  // For each device, whether a fixed part lists it.
+  Table<DeviceId, bool> PinnedDevices() const;
+  ProcessorId ProcessorOf(DeviceId device) const {
+    return processor_of[cluster.devices[device].type];
+  }
   double Capacity(DeviceTypeId type) const {
     return static_cast<double>(cluster.types[type].memory_bytes.value_or(0));
   }

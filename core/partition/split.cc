@@ -87,7 +87,7 @@ const Split::Crossing& Split::CrossingOf(TensorId tensor) const {
 }
 
 Split::Load& Split::LoadOn(PartId part, DeviceId device) {
-  const ProcessorId processor = problem_.processor_of[problem_.cluster.devices[device].type];
+  const ProcessorId processor = problem_.ProcessorOf(device);
   const auto [entry, added] = loads_.try_emplace({part.value(), processor.value()});
   Load& load = entry->second;
   if (!added) return load;

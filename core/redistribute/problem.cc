@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -119,14 +120,10 @@ absl::Status CheckHardware(const Cluster& cluster, const Problem& problem, Named
                                      ", which the inventory lists as unavailable; give a "
                                      "target_mesh without it"));
   }
-  for (int i = 1; i < members.size(); ++i) {
-    if (members[Rank(i)].host != members[Rank(i - 1)].host) continue;
-    for (const DeviceTypeId type : {members[Rank(i - 1)].type, members[Rank(i)].type}) {
-      if (cluster.types[type].link) continue;
-      return cluster.MissingFigure(type, "link", "to time transfers inside a host");
-    }
-  }
-  return absl::OkStatus();
+  const DeviceTypeId type = cluster.FirstWithoutLink(
+      std::views::transform(members, [](const Member& member) { return DeviceId(member.device); }));
+  if (!type.valid()) return absl::OkStatus();
+  return cluster.MissingFigure(type, "link", "to time transfers inside a host");
 }
 
 absl::Status ReadDeviceLists(const v1::RedistributeRequest& request, const Problem& problem,

@@ -30,16 +30,23 @@ TEST(OperatorTimeTest, SmallAndMisalignedProductsReachLessOfAPeak) {
   EXPECT_GT(OperatorSeconds({.flops = 1e15, .outputs = 1e9, .alignment = 2}, catalog), 2 * large);
 }
 
-TEST(ScheduleTest, AgreesWithPartitionsWorkload) {
-  for (const bool gpipe : {false, true}) {
-    for (int micro_batches = 1; micro_batches < 8; ++micro_batches) {
-      const Pipelining pipelining = {gpipe ? PipelineSchedule::kGpipe : PipelineSchedule::kOneFOneB,
-                                     4, 1, micro_batches};
-      const Workload workload = {.training = true, .gpipe = gpipe, .micro_batches = micro_batches};
-      for (int rank = 0; rank < 4; ++rank)
-        EXPECT_EQ(pipelining.PartsInFlight(rank), workload.InFlight(1, 3 - rank));
-      EXPECT_EQ(pipelining.BubbleShare(0.3), 1);
-    }
+TEST(ScheduleTest, OneFOneBHoldsAMicroBatchForEachPartFromItsOwnOn) {
+  const Workload workload = {.training = true, .micro_batches = 7};
+  EXPECT_EQ(workload.InFlight(/*replicas=*/1, /*later_parts=*/0), 1);
+  EXPECT_EQ(workload.InFlight(/*replicas=*/1, /*later_parts=*/5), 6);
+  EXPECT_EQ(workload.InFlight(/*replicas=*/2, /*later_parts=*/5), 4);
+}
+
+TEST(ScheduleTest, GpipeHoldsAllOfAReplicasMicroBatches) {
+  const Workload workload = {.training = true, .gpipe = true, .micro_batches = 7};
+  EXPECT_EQ(workload.InFlight(/*replicas=*/1, /*later_parts=*/0), 7);
+  EXPECT_EQ(workload.InFlight(/*replicas=*/2, /*later_parts=*/5), 4);
+}
+
+TEST(ScheduleTest, PlainSchedulesFillNoneOfTheBubble) {
+  for (const auto schedule : {PipelineSchedule::kGpipe, PipelineSchedule::kOneFOneB}) {
+    const Pipelining pipelining = {.schedule = schedule, .ranks = 4, .micro_batches = 7};
+    EXPECT_EQ(pipelining.BubbleShare(/*deferrable=*/0.3), 1);
   }
 }
 

@@ -13,7 +13,7 @@ namespace shardplan::per_part {
 Line::Line(const Problem& problem, const Suppliers& suppliers, std::vector<DeviceId> devices)
     : Stock(problem, suppliers),
       devices_(std::move(devices)),
-      several_hosts_(SpansHosts(problem.cluster, problem.cluster.AvailableDevices())),
+      several_hosts_(problem.cluster.SpansHosts(problem.cluster.AvailableDevices())),
       places_(devices_.size() + 1) {
   supply_.proposes = true;
   const auto size = static_cast<int>(devices_.size());
@@ -101,8 +101,7 @@ Link Line::FreeLink(const Offer& offer, int replicas) const {
     const Place& place = places_[index];
     const int members = std::min(end, place.host_end) - std::max(first, place.host_start);
     const DeviceType& type = problem_.cluster.TypeOf(devices_[index]);
-    const bool local = members == replicas || !several_hosts_;
-    link = Slower(link, local ? LocalLink(type) : NetworkLink(type, members));
+    link = Slower(link, MemberLink(type, replicas, several_hosts_ ? members : replicas));
   }
   return link;
 }

@@ -49,7 +49,7 @@ class Ladder {
         suppliers_(problem, measures_),
         pool_(problem, suppliers_),
         orders_(ListOrders(problem, measures_)),
-        one_host_(!SpansHosts(problem.cluster, problem.cluster.AvailableDevices())),
+        one_host_(!problem.cluster.SpansHosts(problem.cluster.AvailableDevices())),
         line_bounds_(one_host_ && orders_.size() == 1),
         width_(suppliers_.device_count() <= kFewDevices ? kFewDevices : kWidth),
         counting_(kCountingSteps, cancellation),

@@ -64,8 +64,7 @@ Taken Pool::AfterFree(const Offer& offer, int replicas) const {
 
 Link Pool::FreeLink(const Offer& offer, int replicas) const {
   const Kind& kind = kinds_[offer.move.slot];
-  const DeviceType& type = problem_.cluster.types[kind.type];
-  return replicas <= kind.host_devices ? LocalLink(type) : NetworkLink(type, kind.host_devices);
+  return MemberLink(problem_.cluster.types[kind.type], replicas, kind.host_devices);
 }
 
 }  // namespace shardplan::per_part

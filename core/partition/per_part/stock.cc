@@ -23,7 +23,7 @@ Offer Stock::PinnedOffer(const Taken& taken, FixedId fixed) const {
   const std::vector<DeviceId>& devices = problem_.fixed_parts[fixed].devices;
   Offer offer;
   offer.move.sends_across = offer.move.receives_across =
-      Crosses(SpansHosts(problem_.cluster, devices));
+      Crosses(problem_.cluster.SpansHosts(devices));
   offer.from = taken;
   offer.fewest = offer.most = static_cast<int>(devices.size());
   offer.speed = supply_.slot_types[supply_.pinned[fixed]].speed;
@@ -43,19 +43,10 @@ Link Stock::ReplicaLink(const Offer& offer, int replicas) const {
 }
 
 std::vector<DeviceId> FreeDevices(const Problem& problem) {
-  Table<DeviceId, bool> pinned(problem.cluster.devices.size());
-  for (const FixedPart& part : problem.fixed_parts) {
-    for (const DeviceId device : part.devices) pinned[device] = true;
-  }
+  const Table<DeviceId, bool> pinned = problem.PinnedDevices();
   std::vector<DeviceId> devices = problem.cluster.AvailableDevices();
   std::erase_if(devices, [&](DeviceId device) -> bool { return pinned[device]; });
   return devices;
-}
-
-bool SpansHosts(const Cluster& cluster, const std::vector<DeviceId>& devices) {
-  return std::ranges::any_of(devices, [&](DeviceId device) {
-    return cluster.devices[device].host != cluster.devices[devices[0]].host;
-  });
 }
 
 }  // namespace shardplan::per_part

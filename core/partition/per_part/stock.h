@@ -70,6 +70,4 @@ class Stock {
 // Those that are available and in no fixed part, ascending.
 std::vector<DeviceId> FreeDevices(const Problem& problem);
 
-bool SpansHosts(const Cluster& cluster, const std::vector<DeviceId>& devices);
-
 }  // namespace shardplan::per_part

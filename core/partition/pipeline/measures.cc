@@ -70,7 +70,7 @@ Speeds ChooseSpeeds(const Problem& problem, const NodeSeconds& seconds, double t
   if (processors == 1) return speeds;
   Table<ProcessorId, double> counts(processors);
   for (const DeviceId device : problem.cluster.AvailableDevices()) {
-    ++counts[problem.processor_of[problem.cluster.devices[device].type]];
+    ++counts[problem.ProcessorOf(device)];
   }
   for (const ProcessorId processor : speeds.ids()) {
     double total = 0;

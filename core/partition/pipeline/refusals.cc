@@ -71,7 +71,7 @@ absl::Status CheckSupport(const Problem& problem, UnitId unit) {
   };
   if (const FixedId fixed = problem.FixedIn(problem.units.nodes[unit]); fixed.valid()) {
     for (const DeviceId device : problem.fixed_parts[fixed].devices) {
-      if (Runs(problem, problem.processor_of[problem.cluster.devices[device].type], unit)) continue;
+      if (Runs(problem, problem.ProcessorOf(device), unit)) continue;
       return NoPlan("UNSUPPORTED_OPERATOR",
                     absl::StrCat(Describe(problem, unit), " has an operator that its device ",
                                  device.value(), " does not run"));

@@ -47,10 +47,7 @@ double Supply::BestTotal(absl::FunctionRef<double(const SlotType&)> figure) cons
 Suppliers::Suppliers(const Problem& problem, const Measures& measures)
     : problem_(problem), measures_(measures), facts_(problem.cluster.types.size()) {
   const Cluster& cluster = problem.cluster;
-  Table<DeviceId, bool> pinned(cluster.devices.size());
-  for (const FixedPart& part : problem.fixed_parts) {
-    for (const DeviceId device : part.devices) pinned[device] = true;
-  }
+  const Table<DeviceId, bool> pinned = problem.PinnedDevices();
   Table<HostId, std::vector<DeviceId>> by_host(cluster.host_count);
   for (const DeviceId device : cluster.AvailableDevices()) {
     by_host[cluster.devices[device].host].push_back(device);
@@ -80,7 +77,7 @@ Suppliers::Suppliers(const Problem& problem, const Measures& measures)
 }
 
 double Suppliers::SpeedOf(DeviceId device) const {
-  return measures_.speeds[problem_.processor_of[problem_.cluster.devices[device].type]];
+  return measures_.speeds[problem_.ProcessorOf(device)];
 }
 
 SlotType::Member Suppliers::MemberOf(DeviceTypeId id) const {
@@ -176,9 +173,7 @@ Supply Suppliers::Optimistic(int replicas) const {
     type.members[0].network = type.members[0].local;
     type.speed = measures_.speeds[problem_.processor_of[id]];
     if (replicas > 1) {
-      const DeviceType& device = problem_.cluster.types[id];
-      type.replica_link =
-          replicas <= host_devices ? LocalLink(device) : NetworkLink(device, host_devices);
+      type.replica_link = MemberLink(problem_.cluster.types[id], replicas, host_devices);
     }
     counts.emplace_back(Intern(type, supply),
                         (free + (id == best_type_ ? 0 : replicas - 1)) / replicas);
