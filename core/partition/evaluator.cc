@@ -1,6 +1,8 @@
 #include "core/partition/evaluator.h"
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include "core/cost/rank_schedule.h"
 
@@ -101,6 +103,24 @@ std::optional<Score> Split::ScoreOn(const Placement& placement, const Threads& t
   }
   score.fits = std::ranges::max(score.parts, {}, &PartScore::excess_bytes).excess_bytes() <= 0;
   return score;
+}
+
+void Solution::Consider(const Problem& problem, MemoryReplay& replay, Plan plan) {
+  auto parts = std::make_unique<Split>(problem, plan.part_of, plan.placement.size(), replay);
+  std::optional<Score> result = parts->ScoreOn(plan.placement);
+  if (!result || !result->fits || result->objective >= ToBeat()) return;
+  *this = {.split = std::move(parts),
+           .placement = std::move(plan.placement),
+           .score = *std::move(result)};
+}
+
+Plan Solution::ToPlan() const {
+  Plan plan = {.part_of = Table<NodeId, PartId>(split->nodes().item_count()),
+               .placement = placement};
+  for (const PartId part : placement.ids()) {
+    for (const NodeId node : split->nodes()[part]) plan.part_of[node] = part;
+  }
+  return plan;
 }
 
 }  // namespace shardplan

@@ -12,6 +12,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/base/index.h"
+#include "core/base/limits.h"
 #include "core/cost/memory.h"
 #include "core/partition/problem.h"
 
@@ -150,8 +151,20 @@ class Split {
   bool valid_ = false;
 };
 
-// A scored plan, and what no plan can beat.
+// Objectives this close count as equal.
+inline constexpr double kTolerance = 1e-9;
+inline constexpr double kJustUnder = 1 - kTolerance;
+
+// A scored plan, and what no plan can beat. It has no split until a search finds a plan.
 struct Solution {
+  double ToBeat() const { return split ? score.objective : kInfinity; }
+  // Whether a plan at this floor would be better, by more than rounding.
+  bool IsAbove(double floor) const { return floor < ToBeat() * (1 - 10 * kTolerance); }
+  // Becomes the plan, if that is valid, fits and is better.
+  void Consider(const Problem& problem, MemoryReplay& replay, Plan plan);
+  // Without its threads.
+  Plan ToPlan() const;
+
   std::unique_ptr<Split> split;
   Placement placement;
   Score score;

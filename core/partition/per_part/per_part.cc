@@ -1,7 +1,6 @@
 #include "core/partition/per_part/per_part.h"
 
 #include <algorithm>
-#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -13,7 +12,6 @@
 #include "core/partition/per_part/line.h"
 #include "core/partition/per_part/pool.h"
 #include "core/partition/per_part/search.h"
-#include "core/partition/pipeline/cut_walk.h"
 #include "core/partition/pipeline/refusals.h"
 #include "core/partition/pipeline/resolution.h"
 #include "core/partition/pipeline/search.h"
@@ -26,7 +24,6 @@ namespace {
 constexpr int64_t kCoarseSteps = 10'000'000;
 constexpr int64_t kFineSteps = 40'000'000;
 constexpr int64_t kCountingSteps = 7'500'000;
-constexpr int64_t kMaxScoringSteps = 1'000'000;
 // A search with no plan yet may take this many times its budget.
 constexpr int64_t kPatience = 8;
 // So may one that bounds, while the gap is wide.
@@ -69,24 +66,18 @@ class Ladder {
     }
     SearchFinerCuts();
     if (line_bounds_) SearchEvenPlans();
-    best_.lower_bound = Solved() ? Incumbent() : LowerBound();
-    // A cancelled search stops early, so what it has is not the request's one answer.
-    if (cancellation_.cancelled()) return absl::CancelledError();
-    if (best_.split) return std::move(best_);
-    return ExplainNoPlan(problem_, measures_, suppliers_, replay_,
-                         /*proven=*/best_.lower_bound == kInfinity, cancellation_);
+    best_.lower_bound = Solved() ? best_.ToBeat() : LowerBound();
+    return SolutionOrRefusal(std::move(best_), problem_, measures_, suppliers_, replay_,
+                             cancellation_);
   }
 
  private:
-  double Incumbent() const { return best_.split ? best_.score.objective : kInfinity; }
   // On several hosts, the pool leaves out how even replicas can keep transfers inside them. That
   // changes only times, so if it has no plan there is none.
   double LowerBound() const {
     return one_host_ || pool_floor_ == kInfinity ? pool_floor_ : std::min(pool_floor_, even_floor_);
   }
-  bool Meets(double floor) const {
-    return floor >= Incumbent() * (1 - 10 * kTolerance) || cancellation_.cancelled();
-  }
+  bool Meets(double floor) const { return !best_.IsAbove(floor) || cancellation_.cancelled(); }
   bool Solved() const { return Meets(LowerBound()); }
 
   // If the request leaves no choice.
@@ -100,7 +91,7 @@ class Ladder {
     if (!problem_.units.IsChain()) return;
     for (const UnitId unit : problem_.units.of) plan.part_of.Add(PartId(unit.value()));
     Consider(std::move(plan));
-    pool_floor_ = even_floor_ = Incumbent();
+    pool_floor_ = even_floor_ = best_.ToBeat();
   }
 
   void SearchEvenPlans() {
@@ -118,16 +109,11 @@ class Ladder {
       pinned = problem_;
       pinned->replicas = static_cast<int>(*pinned_counts.begin());
     }
-    absl::StatusOr<Solution> even =
+    const absl::StatusOr<Solution> even =
         MaximizeThroughput(pinned ? *pinned : problem_, replay_, cancellation_);
     if (even.ok()) {
       even_floor_ = std::max(even_floor_, even->lower_bound);
-      Plan plan = {.part_of = Table<NodeId, PartId>(problem_.graph.nodes.size()),
-                   .placement = std::move(even->placement)};
-      for (const PartId part : plan.placement.ids()) {
-        for (const NodeId node : even->split->nodes()[part]) plan.part_of[node] = part;
-      }
-      Consider(std::move(plan));
+      Consider(even->ToPlan());
     } else if (absl::IsFailedPrecondition(even.status())) {
       even_floor_ = kInfinity;
     }
@@ -144,11 +130,6 @@ class Ladder {
              problem_.units.size() > cuts ? kRough : kExact);
   }
 
-  std::optional<int> Count(const Resolution& resolution) {
-    return CountCuts(resolution.units, resolution.is_landmark, nullptr, limits_.all_landmarks,
-                     counting_);
-  }
-
   void SearchFinerCuts() {
     const int units = problem_.units.size();
     if (units > limits_.coarse_chain) SearchChain(limits_.fine_chain, kFineSteps);
@@ -156,7 +137,8 @@ class Ladder {
     Resolution exact;
     std::optional<int> cuts;
     if (units <= limits_.all_landmarks) {
-      cuts = Count(exact = Restriction(problem_, Landmarks(units, true)));
+      exact = Restriction(problem_, Landmarks(units, true));
+      cuts = CountCuts(exact, limits_.all_landmarks, counting_);
     }
     const bool are_few = cuts && *cuts <= limits_.finest_chain;
     if (!are_few && units > limits_.fine_chain) SearchChain(limits_.finest_chain, kFineSteps);
@@ -179,7 +161,7 @@ class Ladder {
   void SearchAt(Resolution resolution, int expected_cuts, int64_t steps, double precision) {
     if (Meets(pool_floor_)) return;
     const bool bounds = resolution.bounds;
-    const bool is_wide = bounds && line_bounds_ && Incumbent() > (1 + kWideGap) * pool_floor_;
+    const bool is_wide = bounds && line_bounds_ && best_.ToBeat() > (1 + kWideGap) * pool_floor_;
     Budget budget(best_.split && !is_wide ? steps : kPatience * steps, cancellation_);
     steps_after_first_plan_ = steps;
     const std::optional<Cuts> cuts =
@@ -191,8 +173,9 @@ class Ladder {
       if (FindPlans(pricer, precision, share)) return;
     }
     if (!bounds || Meets(pool_floor_)) return;
-    const Finding finding = SearchBoxes({problem_, measures_, pricer, pool_, width_}, Incumbent(),
-                                        precision, budget, [](auto) { return kInfinity; });
+    const Finding finding =
+        SearchBoxes({problem_, measures_, pricer, pool_, width_}, best_.ToBeat(), precision, budget,
+                    [](auto) { return kInfinity; });
     pool_floor_ = std::max(pool_floor_, finding.least);
   }
 
@@ -203,7 +186,7 @@ class Ladder {
       budget.Spend(20 * std::ssize(orders_[index]) + 500 * line.supply().slot_types.size());
       Budget share(budget.left() / std::min<int64_t>(3, std::ssize(orders_) - index), budget);
       const Finding finding =
-          SearchBoxes({problem_, measures_, pricer, line, width_}, Incumbent(), precision, share,
+          SearchBoxes({problem_, measures_, pricer, line, width_}, best_.ToBeat(), precision, share,
                       [&](std::span<const Way> path) { return Offer(pricer, line, path, share); });
       if (line_bounds_ && pricer.cuts().resolution().bounds && !finding.narrowed) {
         pool_floor_ = std::max(pool_floor_, finding.least);
@@ -224,23 +207,15 @@ class Ladder {
       for (const NodeId node : nodes) plan.part_of[node] = part;
       most_replicas = std::max<int64_t>(most_replicas, way.replicas);
     }
-    // Capped, so that a large graph is searched as well as a small one.
-    budget.Spend(std::min<int64_t>(100 * int64_t{plan.part_of.size()}, kMaxScoringSteps) +
-                 50 * std::ssize(path) * most_replicas);
+    budget.Spend(ScoringSteps(plan) + 50 * std::ssize(path) * most_replicas);
     const bool is_first = !best_.split;
     Consider(std::move(plan));
     if (is_first && best_.split) budget.LimitAll(steps_after_first_plan_);
-    return Incumbent();
+    return best_.ToBeat();
   }
 
   void Consider(Plan plan) {
-    if (cancellation_.cancelled()) return;
-    auto split = std::make_unique<Split>(problem_, plan.part_of, plan.placement.size(), replay_);
-    std::optional<Score> score = split->ScoreOn(plan.placement);
-    if (!score || !score->fits || score->objective >= Incumbent()) return;
-    best_ = {.split = std::move(split),
-             .placement = std::move(plan.placement),
-             .score = *std::move(score)};
+    if (!cancellation_.cancelled()) best_.Consider(problem_, replay_, std::move(plan));
   }
 
   const Problem& problem_;

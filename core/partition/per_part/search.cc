@@ -4,13 +4,11 @@
 #include <cmath>
 #include <map>
 
+#include "core/partition/evaluator.h"
 #include "core/partition/per_part/pace.h"
-#include "core/partition/pipeline/search.h"
 
 namespace shardplan::per_part {
 namespace {
-
-constexpr double kJustUnder = 1 - kTolerance;
 
 struct Range {
   double low = 0;

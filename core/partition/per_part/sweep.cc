@@ -32,8 +32,7 @@ class Sweeper {
         limits_(limits),
         budget_(budget),
         relaxed_(cuts_.resolution().relaxed),
-        // A relaxation cannot see a part that holds no landmark, so it may have fewer parts.
-        exact_parts_(problem_.parts != 0 && !relaxed_),
+        exact_parts_(NeedsExactParts(problem_, cuts_.resolution())),
         demand_(workload_, stock_, task.measures.total_work, limits.pace),
         frontier_(task.width, stock_.supply().bounds, exact_parts_),
         quotes_(4 * (stock_.supply().slot_types.size() + 1)) {}

@@ -6,8 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "core/partition/pipeline/search.h"
-
 namespace shardplan {
 namespace {
 
@@ -44,7 +42,7 @@ void PolishPlacement(const Problem& problem, Split& split, Placement& placement,
     Placement trial;
     for (int part = 0; part < parts; ++part) trial.Add(changed[part]);
     std::optional<Score> result = split.ScoreOn(trial);
-    if (!result || !result->fits || result->objective >= score.objective * (1 - kTolerance)) return;
+    if (!result || !result->fits || result->objective >= score.objective * kJustUnder) return;
     slots = std::move(changed);
     placement = std::move(trial);
     score = *std::move(result);

@@ -1,10 +1,10 @@
 #include "core/partition/pipeline/race.h"
 
 #include <algorithm>
-#include <memory>
 #include <optional>
 #include <utility>
 
+#include "core/base/limits.h"
 #include "core/partition/pipeline/cuts.h"
 
 namespace shardplan {
@@ -13,7 +13,6 @@ namespace {
 // A search with no plan yet may take this many times its budget.
 constexpr int64_t kPatience = 20;
 constexpr int64_t kMaxScoutSteps = 28'000'000;
-constexpr int64_t kMaxScoringSteps = 1'000'000;
 constexpr int kFewCandidates = 4;
 
 }  // namespace
@@ -73,10 +72,6 @@ int Race::OpenCount() const {
       candidates_, [&](const Candidate& each) { return IsOpen(each.floors); }));
 }
 
-bool Race::IsOpen(const Floors& floors) const {
-  return floors.objective < Incumbent() * (1 - 10 * kTolerance);
-}
-
 void Race::FindPlans(Pricer& pricer, Budget& budget) {
   while (!budget.exhausted()) {
     budget.Spend(10 * std::ssize(candidates_));
@@ -129,7 +124,7 @@ bool Race::Scout(Candidate& candidate, Pricer& pricer, Budget& budget) {
 void Race::Search(Candidate& candidate, const Supply& supply, Pricer& pricer, Budget& budget) {
   SearchPipelines(TaskFor(candidate, supply, pricer), candidate.floors, budget, [&](Plan plan) {
     Consider(std::move(plan), budget);
-    return Incumbent();
+    return best_.ToBeat();
   });
   ShareSlowest(problem_, candidate, &Candidate::floors, candidates_);
 }
@@ -139,7 +134,7 @@ SearchTask Race::TaskFor(const Candidate& candidate, const Supply& supply, Price
           .measures = measures_,
           .pricer = pricer,
           .supply = supply,
-          .to_beat = Incumbent(),
+          .to_beat = best_.ToBeat(),
           .slowest_hint = SlowestHint(supply.replicas),
           .slowest_outlook = candidate.outlook.slowest};
 }
@@ -150,16 +145,11 @@ double Race::SlowestHint(int replicas) const {
 }
 
 void Race::Consider(Plan plan, Budget& budget) {
-  auto split = std::make_unique<Split>(problem_, plan.part_of, plan.placement.size(), replay_);
-  std::optional<Score> score = split->ScoreOn(plan.placement);
-  // Capped, so that a large graph is searched as well as a small one.
-  budget.Spend(std::min<int64_t>(100 * int64_t{plan.part_of.size()}, kMaxScoringSteps) +
+  budget.Spend(ScoringSteps(plan) +
                100 * int64_t{plan.placement.size()} * std::ssize(plan.placement[PartId(0)]));
-  if (!score || !score->fits || score->objective >= Incumbent()) return;
-  if (!best_.split) budget.LimitAll(steps_after_first_plan_);
-  best_ = {.split = std::move(split),
-           .placement = std::move(plan.placement),
-           .score = *std::move(score)};
+  const bool is_first = !best_.split;
+  best_.Consider(problem_, replay_, std::move(plan));
+  if (is_first && best_.split) budget.LimitAll(steps_after_first_plan_);
 }
 
 }  // namespace shardplan

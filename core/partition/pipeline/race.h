@@ -6,7 +6,6 @@
 
 #include "core/base/budget.h"
 #include "core/base/cancellation.h"
-#include "core/base/limits.h"
 #include "core/partition/evaluator.h"
 #include "core/partition/pipeline/candidates.h"
 #include "core/partition/pipeline/resolution.h"
@@ -25,18 +24,17 @@ class Race {
 
   // Has no split until a plan is found. Its lower bound is left to the caller.
   Solution& best() { return best_; }
-  double Incumbent() const { return best_.split ? best_.score.objective : kInfinity; }
   // Infinite once it is proven that no plan exists.
   double LowerBound() const;
   // Whether no search can change the answer, or the call is cancelled.
   bool Solved() const;
-  bool HasNarrowGap() const { return Incumbent() < 1.005 * LowerBound(); }
+  bool HasNarrowGap() const { return best_.ToBeat() < 1.005 * LowerBound(); }
   // With the fewest replicas.
   int max_parts() const { return candidates_.empty() ? 0 : candidates_.front().max_parts; }
 
  private:
   // Whether a better plan may lie above these floors.
-  bool IsOpen(const Floors& floors) const;
+  bool IsOpen(const Floors& floors) const { return best_.IsAbove(floors.objective); }
   int OpenCount() const;
   // Searches real devices for the candidate with the best outlook, then the next.
   void FindPlans(Pricer& pricer, Budget& budget);

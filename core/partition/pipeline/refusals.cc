@@ -184,9 +184,13 @@ absl::Status CheckEachUnitFits(const Problem& problem, MemoryReplay& replay,
   return absl::OkStatus();
 }
 
-absl::Status ExplainNoPlan(const Problem& problem, const Measures& measures,
-                           const Suppliers& suppliers, MemoryReplay& replay, bool proven,
-                           const Cancellation& cancellation) {
+absl::StatusOr<Solution> SolutionOrRefusal(Solution best, const Problem& problem,
+                                           const Measures& measures, const Suppliers& suppliers,
+                                           MemoryReplay& replay, const Cancellation& cancellation) {
+  // A cancelled search stops early, so what it has is not the request's one answer.
+  if (cancellation.cancelled()) return absl::CancelledError();
+  if (best.split) return best;
+
   Budget budget(100'000'000 + 2000 * int64_t{problem.graph.nodes.size()}, cancellation);
   const std::optional<NearMiss> miss = FindNearMiss(problem, measures, suppliers, replay, budget);
   if (cancellation.cancelled()) return absl::CancelledError();
@@ -198,7 +202,7 @@ absl::Status ExplainNoPlan(const Problem& problem, const Measures& measures,
         .tightest = absl::StrCat("part ", miss->part.value(), ", from node ",
                                  Quoted(problem.graph.nodes[miss->first_node].name), " on")};
   }
-  return NoPlanFound(problem, measures, shortfall, proven,
+  return NoPlanFound(problem, measures, shortfall, /*proven=*/best.lower_bound == kInfinity,
                      /*is_memory=*/shortfall || budget.exhausted());
 }
 

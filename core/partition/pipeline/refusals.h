@@ -5,8 +5,10 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/base/cancellation.h"
 #include "core/cost/memory.h"
+#include "core/partition/evaluator.h"
 #include "core/partition/pipeline/measures.h"
 #include "core/partition/pipeline/supply.h"
 #include "core/partition/problem.h"
@@ -17,12 +19,12 @@ namespace shardplan {
 // or a unit whose operators no one device runs.
 absl::Status CheckEachUnitHasADevice(const Problem& problem);
 
-// For a search that found nothing. FAILED_PRECONDITION if it proved that nothing exists, else
-// RESOURCE_EXHAUSTED. Any amount of memory that the message says would
-// fit has a plan behind it.
-absl::Status ExplainNoPlan(const Problem& problem, const Measures& measures,
-                           const Suppliers& suppliers, MemoryReplay& replay, bool proven,
-                           const Cancellation& cancellation);
+// The answer of a search that has ended with `best` and its lower bound. If it has no plan:
+// FAILED_PRECONDITION where the bound is infinite, else RESOURCE_EXHAUSTED. Any amount of memory
+// that the message says would fit has a plan behind it.
+absl::StatusOr<Solution> SolutionOrRefusal(Solution best, const Problem& problem,
+                                           const Measures& measures, const Suppliers& suppliers,
+                                           MemoryReplay& replay, const Cancellation& cancellation);
 
 // What a valid plan lacked on its fullest device, and where that is.
 struct Shortfall {
@@ -30,7 +32,7 @@ struct Shortfall {
   std::string tightest;
 };
 
-// The wording of `ExplainNoPlan`, for a search that knows its own nearest miss. Without
+// The wording of that refusal, for a search that knows its own nearest miss. Without
 // `is_memory`, it blames the constraints.
 absl::Status NoPlanFound(const Problem& problem, const Measures& measures,
                          const std::optional<Shortfall>& shortfall, bool proven, bool is_memory);

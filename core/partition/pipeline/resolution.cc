@@ -183,6 +183,10 @@ Table<UnitId, UnitId> Hosts(const Units& units, const Landmarks& landmarks) {
 
 }  // namespace
 
+std::optional<int> CountCuts(const Resolution& resolution, int max_cuts, Budget& budget) {
+  return CountCuts(resolution.units, resolution.is_landmark, nullptr, max_cuts, budget);
+}
+
 Resolution ChainResolution(const Problem& problem, const Measures& measures, int max_cuts) {
   const Units& units = problem.units;
   // Each cut lists what crosses it, so a wide graph gets fewer.

@@ -35,6 +35,15 @@ struct Resolution {
   Table<NodeId, NodeId> guides;
 };
 
+// The number of cuts; null if it is over `max_cuts`, or the budget ends.
+std::optional<int> CountCuts(const Resolution& resolution, int max_cuts, Budget& budget);
+
+// Whether a search must find just the number of parts that the request states. A relaxation cannot
+// see a part that holds no landmark, so it may have fewer.
+inline bool NeedsExactParts(const Problem& problem, const Resolution& resolution) {
+  return problem.parts != 0 && !resolution.relaxed;
+}
+
 // Runs of consecutive units, in their one order, split at about `max_cuts` cheap places.
 Resolution ChainResolution(const Problem& problem, const Measures& measures, int max_cuts);
 

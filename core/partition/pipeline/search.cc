@@ -14,7 +14,6 @@ namespace {
 constexpr int kMaxSlotChoices = 12;
 constexpr int kManyCuts = 1024;
 
-constexpr double kJustUnder = 1 - kTolerance;
 // In training, the floor under the slowest part need not be exact where sweeps are dear.
 constexpr double kFloorPrecision = 0.002;
 constexpr double kScoutPrecision = 0.01;
@@ -28,8 +27,7 @@ class Search {
         proving_(proving),
         objective_(task.problem.workload, task.supply.replicas),
         budget_(budget),
-        // A relaxation cannot see a part that holds no landmark, so it may have fewer parts.
-        states_(task.supply, task.problem.parts != 0 && !task.pricer.cuts().resolution().relaxed,
+        states_(task.supply, NeedsExactParts(task.problem, task.pricer.cuts().resolution()),
                 proving ? kUnlimited : kMaxSlotChoices, budget),
         to_beat_(task.to_beat) {
     task.pricer.Use(task.supply, budget, task.extra_memory);

@@ -6,6 +6,9 @@
 // minimising sweep narrow.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+
 #include "absl/functional/function_ref.h"
 #include "core/base/budget.h"
 #include "core/partition/evaluator.h"
@@ -13,9 +16,6 @@
 #include "core/partition/pipeline/pricer.h"
 
 namespace shardplan {
-
-// Objectives this close count as equal.
-inline constexpr double kTolerance = 1e-9;
 
 // Up to this many parts, sweeps are narrow and a better plan is near the last.
 inline constexpr int kFewParts = 12;
@@ -30,6 +30,13 @@ struct SearchTask {
   double slowest_outlook = 0;       // What a scout found the slowest part to take at least.
   double extra_memory = 0;          // For every device.
 };
+
+// What a search is charged for the nodes of a plan that it has scored. Capped, so that a large
+// graph is searched as well as a small one.
+inline int64_t ScoringSteps(const Plan& plan) {
+  constexpr int64_t kMaxSteps = 1'000'000;
+  return std::min(100 * int64_t{plan.part_of.size()}, kMaxSteps);
+}
 
 // Takes a plan, and returns the best objective so far.
 using PlanSink = absl::FunctionRef<double(Plan)>;

@@ -6,7 +6,6 @@
 
 #include "absl/status/status_macros.h"
 #include "core/base/budget.h"
-#include "core/partition/pipeline/cut_walk.h"
 #include "core/partition/pipeline/measures.h"
 #include "core/partition/pipeline/polish.h"
 #include "core/partition/pipeline/race.h"
@@ -53,22 +52,14 @@ class Ladder {
       Budget budget(kPolishSteps, cancellation_);
       PolishPlacement(problem_, *best.split, best.placement, best.score, budget);
     }
-    best.lower_bound = race_.Solved() ? race_.Incumbent() : race_.LowerBound();
-    // A cancelled search stops early, so what it has is not the request's one answer.
-    if (cancellation_.cancelled()) return absl::CancelledError();
-    if (best.split) return std::move(best);
-    return ExplainNoPlan(problem_, measures_, suppliers_, replay_,
-                         /*proven=*/best.lower_bound == kInfinity, cancellation_);
+    best.lower_bound = race_.Solved() ? best.ToBeat() : race_.LowerBound();
+    return SolutionOrRefusal(std::move(best), problem_, measures_, suppliers_, replay_,
+                             cancellation_);
   }
 
  private:
   void SearchChain(int cuts, int64_t steps) {
     if (!race_.Solved()) race_.SearchAt(ChainResolution(problem_, measures_, cuts), cuts, steps);
-  }
-
-  std::optional<int> Count(const Resolution& resolution) {
-    return CountCuts(resolution.units, resolution.is_landmark, nullptr, limits_.all_landmarks,
-                     counting_);
   }
 
   void SearchLandmarks() {
@@ -78,14 +69,14 @@ class Ladder {
     const bool has_leaves = !std::ranges::equal(all, without_leaves);
     Resolution finest =
         has_leaves ? Relaxation(problem_, measures_, without_leaves) : Restriction(problem_, all);
-    const std::optional<int> cuts = Count(finest);
+    const std::optional<int> cuts = CountCuts(finest, limits_.all_landmarks, counting_);
     const int heavy_cuts = limits_.heavy_landmarks + problem_.units.size();
     if (!cuts || *cuts > 4 * heavy_cuts) SearchHeavyLandmarks(heavy_cuts, cuts.has_value());
     if (!cuts) return;
     race_.SearchAt(std::move(finest), *cuts, kLatticeSteps);
     if (!has_leaves || race_.Solved()) return;
     Resolution exact = Restriction(problem_, all);
-    if (const std::optional<int> all_cuts = Count(exact)) {
+    if (const auto all_cuts = CountCuts(exact, limits_.all_landmarks, counting_)) {
       race_.SearchAt(std::move(exact), *all_cuts, kLatticeSteps);
     } else {
       race_.SearchAt(Restriction(problem_, without_leaves), *cuts, kFineSteps);
