@@ -12,6 +12,6 @@ namespace shardplan {
 // lists the nodes. It follows the longest path; what feeds that path comes just before its first
 // use, and a dead end just after its last input. INVALID_ARGUMENT names a cycle.
 absl::StatusOr<std::vector<ListedNode>> OrderNodes(const v1::Graph& proto, const ListedGraph& graph,
-                                                   const Cancellation& cancellation = {});
+                                                   const Cancellation& cancellation);
 
 }  // namespace shardplan

@@ -94,7 +94,7 @@ std::optional<Score> Split::ScoreOn(const Placement& placement, const Threads& t
   if (problem_.goal == Goal::kFit) {
     score.objective = cut_bytes_;
   } else if (problem_.goal == Goal::kLatency) {
-    score.objective = Schedule(layout, score);
+    score.objective = LatencySeconds(layout, score);
     AddConcurrentMemory(layout, score);
   } else if (problem_.workload.training) {
     score.objective = PipelineSeconds(layout, score, seconds) + finish_seconds;

@@ -136,7 +136,7 @@ class Split {
                          Table<PartId, double>& transfers, Table<PartId, double>& ties) const;
   double PipelineSeconds(const Layout& layout, const Score& score,
                          const Table<PartId, double>& seconds) const;
-  double Schedule(const Layout& layout, Score& score) const;
+  double LatencySeconds(const Layout& layout, Score& score) const;
 
   const Problem& problem_;
   MemoryReplay& replay_;

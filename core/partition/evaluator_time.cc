@@ -136,7 +136,7 @@ double Split::PipelineSeconds(const Layout& layout, const Score& score,
 }
 
 // Starts each part of a single pass as soon as it can, and returns when the last one ends.
-double Split::Schedule(const Layout& layout, Score& score) const {
+double Split::LatencySeconds(const Layout& layout, Score& score) const {
   std::map<PartId, CorePool> pools;
   double latest = 0;
   for (const PartId id : layout.placement.ids()) {

@@ -37,10 +37,8 @@ absl::Status ReadSchedule(v1::Schedule schedule, Problem& problem,
   const bool interleaves = problem.goal == Goal::kThroughput && problem.SharesDevices();
   if (schedule == v1::SCHEDULE_UNSPECIFIED) {
     schedule = interleaves ? v1::INTERLEAVED : v1::ONE_F_ONE_B;
-    if (problem.goal != Goal::kFusion) {
-      assumptions.emplace_back(interleaves ? "The schedule is interleaved 1F1B."
-                                           : "The schedule is 1F1B.");
-    }
+    assumptions.emplace_back(interleaves ? "The schedule is interleaved 1F1B."
+                                         : "The schedule is 1F1B.");
   }
   problem.schedule = static_cast<PipelineSchedule>(schedule);
   problem.workload.gpipe = schedule == v1::GPIPE;

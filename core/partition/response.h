@@ -16,6 +16,6 @@ absl::StatusOr<v1::PartitionResponse> DescribeSolution(const v1::PartitionReques
                                                        const Problem& problem,
                                                        const Solution& solution,
                                                        const std::vector<std::string>& assumptions,
-                                                       const Cancellation& cancellation = {});
+                                                       const Cancellation& cancellation);
 
 }  // namespace shardplan

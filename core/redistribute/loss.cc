@@ -8,11 +8,6 @@
 
 namespace shardplan::redistribute {
 
-bool HasLostDevice(const Mesh& mesh, const Network& network) {
-  return network.any_lost &&
-         std::ranges::any_of(mesh.ranks, [&](Rank rank) { return network.members[rank].lost; });
-}
-
 absl::StatusOr<std::optional<Loss>> FindLoss(const Placement& placement, const Network& network,
                                              const Cancellation& cancellation) {
   const AxisSet partial = SetOf(placement.layout.terms) | placement.layout.pending;

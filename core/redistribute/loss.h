@@ -11,8 +11,6 @@
 
 namespace shardplan::redistribute {
 
-bool HasLostDevice(const Mesh& mesh, const Network& network);
-
 struct Loss {
   Box region;  // The first that is gone.
   int other_regions = 0;

@@ -1,6 +1,7 @@
 // What the searches propose and the evaluator scores.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -70,7 +71,7 @@ struct Cost {
     received_bytes += count * other.received_bytes;
     backward_received_bytes += count * other.backward_received_bytes;
     copied_bytes += count * other.copied_bytes;
-    if (other.peak_bytes > peak_bytes) peak_bytes = other.peak_bytes;
+    peak_bytes = std::max(peak_bytes, other.peak_bytes);
     cross_host_bytes += count * other.cross_host_bytes;
     seconds += count * other.seconds;
   }

@@ -203,6 +203,10 @@ absl::Status ReadMoves(const v1::RedistributeRequest& request, NamedMesh source,
 
 }  // namespace
 
+bool Network::HasLostDevice(const Mesh& mesh) const {
+  return any_lost && std::ranges::any_of(mesh.ranks, [&](Rank rank) { return members[rank].lost; });
+}
+
 DeviceType Network::SlowestOf(const std::vector<Rank>& ranks) const {
   DeviceType slowest;
   DeviceTypeId last;

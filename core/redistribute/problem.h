@@ -31,6 +31,7 @@ struct Network {
   bool any_lost = false;
   std::optional<Link> checkpoint_read;
 
+  bool HasLostDevice(const Mesh& mesh) const;
   // A type with the slowest links that any of these devices has.
   DeviceType SlowestOf(const std::vector<Rank>& ranks) const;
 };

@@ -6,7 +6,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "core/base/errors.h"
-#include "core/redistribute/solver.h"
 
 namespace shardplan::redistribute {
 namespace {

@@ -1,12 +1,20 @@
-// Why a tensor has no plan, in words.
+// Why a tensor has no plan, in words, and the limits that those name.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "core/redistribute/loss.h"
 
 namespace shardplan::redistribute {
+
+// Tiles, pieces of tiles and transfers, over all unlike tensors.
+inline constexpr int64_t kMaxWork = int64_t{1} << 26;
+// Pieces of tiles of one tensor, which are all in memory at once.
+inline constexpr int64_t kMaxPieces = int64_t{1} << 22;
+inline constexpr int64_t kMaxListedTransfers = 1'000'000;
+inline constexpr int64_t kMaxListedDevices = int64_t{1} << 24;  // In plans' meshes and permutes.
 
 // A tensor of the request.
 struct Subject {

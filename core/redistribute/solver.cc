@@ -136,7 +136,7 @@ class Solver {
       if (Volume(move.source.shape) == 0 || (problem_.checkpoint_is_same_step && !partial))
         continue;
       const Placement source = Place(move.source, problem_.source_mesh);
-      if (!HasLostDevice(source.mesh, network_)) continue;
+      if (!network_.HasLostDevice(source.mesh)) continue;
       ABSL_ASSIGN_OR_RETURN(const std::optional<Loss> loss,
                             FindLoss(source, network_, cancellation_));
       if (!loss) {
@@ -283,7 +283,7 @@ class Solver {
       return plan;
     }
     std::optional<Placement> source = Place(move.source, problem_.source_mesh);
-    if (HasLostDevice(source->mesh, network_)) source = OnSurvivors(*source, network_);
+    if (network_.HasLostDevice(source->mesh)) source = OnSurvivors(*source, network_);
     if (!source) return About(move).TermsInPieces();
     Placement target = Place(move.target, problem_.target_mesh, move.zero_axes);
     ABSL_ASSIGN_OR_RETURN(MovePlan plan, Priced(PlanReduction(*source, target), move));

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "core/base/index.h"
 #include "core/redistribute/layout.h"
 
 namespace shardplan::redistribute {

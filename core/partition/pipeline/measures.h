@@ -20,8 +20,7 @@ struct Measures {
   double total_work = 0;
   double total_least_seconds = 0;
   // Searches count no node's pass as longer. An absurd time, given to keep a node off a device,
-  // would
-  // otherwise drown the others in running totals.
+  // would otherwise drown the others in running totals.
   double ceiling_seconds = kInfinity;
   double slowest_unit_seconds = 0;  // On the processor that suits that unit best.
   double most_backward_seconds = 0;

@@ -100,6 +100,7 @@ class Pricer {
   Fit CheckFit(CutId end, const Boundary& boundary, const SlotType& slot, int in_flight,
                bool recompute, bool settle);
   Peak Replay(CutId end, ProcessorId processor, bool recompute);
+  // Negative if a member of the slot does not run the part.
   double Seconds(CutId end, const Boundary& boundary, const SlotType& slot, const Move& move,
                  bool recompute) const;
   double FinishSeconds(CutId end, const Boundary& boundary, const SlotType& slot, int replicas,

@@ -51,8 +51,8 @@ struct Supply {
   Table<GroupTypeId, GroupType> group_types;
   Table<FixedId, SlotTypeId> pinned;  // Valid for the fixed parts that list their devices.
   bool proposes = false;              // Its slots are real devices.
-  bool bounds =
-      false;  // Every real placement of so many replicas is here, at no more than its cost.
+  // Every real placement of so many replicas is here, at no more than its cost.
+  bool bounds = false;
 
   // The largest sum of a figure over `max_parts` slots.
   double BestTotal(absl::FunctionRef<double(const SlotType&)> figure) const;

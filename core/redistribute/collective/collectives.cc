@@ -8,7 +8,6 @@
 #include "core/redistribute/collective/counting.h"
 #include "core/redistribute/collective/search.h"
 #include "core/redistribute/collective/steps.h"
-#include "core/redistribute/loss.h"
 #include "core/redistribute/tiling.h"
 
 namespace shardplan::redistribute {
@@ -73,7 +72,7 @@ std::string_view ObstacleToCollectives(const Transition& transition, const Netwo
   if (from != to && (from.size() != to.size() || !SameDevices(from, to))) {
     return "other devices hold it afterwards";
   }
-  if (HasLostDevice(transition.source.mesh, network)) return "a device that holds it is lost";
+  if (network.HasLostDevice(transition.source.mesh)) return "a device that holds it is lost";
   if (SharesUnits(transition.source) || SharesUnits(transition.target)) {
     return "its shards overlap in part";
   }
