@@ -1,6 +1,8 @@
 #include "core/partition/evaluator.h"
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include "core/cost/rank_schedule.h"
 
@@ -92,7 +94,7 @@ std::optional<Score> Split::ScoreOn(const Placement& placement, const Threads& t
   if (problem_.goal == Goal::kFit) {
     score.objective = cut_bytes_;
   } else if (problem_.goal == Goal::kLatency) {
-    score.objective = Schedule(layout, score);
+    score.objective = LatencySeconds(layout, score);
     AddConcurrentMemory(layout, score);
   } else if (problem_.workload.training) {
     score.objective = PipelineSeconds(layout, score, seconds) + finish_seconds;
@@ -101,6 +103,24 @@ std::optional<Score> Split::ScoreOn(const Placement& placement, const Threads& t
   }
   score.fits = std::ranges::max(score.parts, {}, &PartScore::excess_bytes).excess_bytes() <= 0;
   return score;
+}
+
+void Solution::Consider(const Problem& problem, MemoryReplay& replay, Plan plan) {
+  auto parts = std::make_unique<Split>(problem, plan.part_of, plan.placement.size(), replay);
+  std::optional<Score> result = parts->ScoreOn(plan.placement);
+  if (!result || !result->fits || result->objective >= ToBeat()) return;
+  *this = {.split = std::move(parts),
+           .placement = std::move(plan.placement),
+           .score = *std::move(result)};
+}
+
+Plan Solution::ToPlan() const {
+  Plan plan = {.part_of = Table<NodeId, PartId>(split->nodes().item_count()),
+               .placement = placement};
+  for (const PartId part : placement.ids()) {
+    for (const NodeId node : split->nodes()[part]) plan.part_of[node] = part;
+  }
+  return plan;
 }
 
 }  // namespace shardplan

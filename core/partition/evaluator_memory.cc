@@ -3,18 +3,11 @@
 #include <queue>
 
 #include "core/base/limits.h"
+#include "core/base/sort_unique.h"
 #include "core/cost/rank_schedule.h"
 #include "core/partition/evaluator.h"
 
 namespace shardplan {
-namespace {
-
-void RemoveRepeats(std::vector<TensorId>& tensors) {
-  std::ranges::sort(tensors);
-  tensors.erase(std::unique(tensors.begin(), tensors.end()), tensors.end());
-}
-
-}  // namespace
 
 // False if the parts of a device disagree on recomputation.
 bool Split::ScoreMemory(const Layout& layout, Score& score) {
@@ -85,7 +78,7 @@ const Footprint& Split::OwnFootprint(PartId part, DeviceId device, bool recomput
   Load& load = LoadOn(part, device);
   std::optional<Footprint>& footprint = recompute ? load.recomputing : load.keeping;
   if (!footprint) {
-    const ProcessorId processor = problem_.processor_of[problem_.cluster.devices[device].type];
+    const ProcessorId processor = problem_.ProcessorOf(device);
     footprint = replay_.Run(
         {.nodes = nodes_[part], .received = contents_[part].received, .sent = contents_[part].sent},
         problem_.costs[processor], recompute);
@@ -112,10 +105,10 @@ Footprint Split::JointFootprint(const Layout& layout, PartId leader, DeviceId de
       if (std::ranges::any_of(CrossingOf(tensor).to, is_away)) sent.push_back(tensor);
     }
   }
-  RemoveRepeats(received);
+  SortUnique(received);
 
   const PartView view = {.nodes = nodes, .received = received, .sent = sent};
-  const ProcessorId processor = problem_.processor_of[problem_.cluster.devices[device].type];
+  const ProcessorId processor = problem_.ProcessorOf(device);
   Footprint worst = replay_.Run(view, problem_.costs[processor], score.recomputes);
   for (size_t index = 0; index < problem_.variants.size(); ++index) {
     const Variant& variant = problem_.variants[index];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -120,14 +121,10 @@ absl::Status CheckHardware(const Cluster& cluster, const Problem& problem, Named
             "the target needs device ", members[rank].device,
             ", which the inventory lists as unavailable; list survivors in target_mesh.devices"));
   }
-  for (int i = 1; i < members.size(); ++i) {
-    if (members[Rank(i)].host != members[Rank(i - 1)].host) continue;
-    for (const DeviceTypeId type : {members[Rank(i - 1)].type, members[Rank(i)].type}) {
-      if (cluster.types[type].link) continue;
-      return cluster.MissingFigure(type, "link", "to time transfers inside a host");
-    }
-  }
-  return absl::OkStatus();
+  const DeviceTypeId type = cluster.FirstWithoutLink(
+      std::views::transform(members, [](const Member& member) { return DeviceId(member.device); }));
+  if (!type.valid()) return absl::OkStatus();
+  return cluster.MissingFigure(type, "link", "to time transfers inside a host");
 }
 
 absl::Status ReadDeviceLists(const v1::RedistributeRequest& request, const Problem& problem,
@@ -206,6 +203,10 @@ absl::Status ReadMoves(const v1::RedistributeRequest& request, NamedMesh source,
 }
 
 }  // namespace
+
+bool Network::HasLostDevice(const Mesh& mesh) const {
+  return any_lost && std::ranges::any_of(mesh.ranks, [&](Rank rank) { return members[rank].lost; });
+}
 
 DeviceType Network::SlowestOf(const std::vector<Rank>& ranks) const {
   DeviceType slowest;

@@ -136,7 +136,7 @@ class Solver {
       if (Volume(move.source.shape) == 0 || (problem_.checkpoint_is_same_step && !partial))
         continue;
       const Placement source = Place(move.source, problem_.source_mesh);
-      if (!HasLostDevice(source.mesh, network_)) continue;
+      if (!network_.HasLostDevice(source.mesh)) continue;
       ABSL_ASSIGN_OR_RETURN(const std::optional<Loss> loss,
                             FindLoss(source, network_, cancellation_));
       if (!loss) {
@@ -224,9 +224,12 @@ class Solver {
     }
     const double to_beat = best.cost.seconds * (has_latency ? kRivalShare : 1);
     if (!Below(TransferSeconds({floor_bytes, 1}, quickest), to_beat)) return;
+    if (!exchanges_) exchanges_.emplace(network_, cancellation_);
+    Router& router = exchanges_->router;
+    const auto loads = router.LoadsOn(transition.source.mesh, transition.target.mesh);
     for (const Role role : {Role::kRival, Role::kRelayingRival}) {
       absl::StatusOr<MovePlan> plan = ByExchange(move, transition, conditions, role);
-      if (!plan.ok()) return;
+      if (!plan.ok()) return router.Restore(loads);
       const Cost transfers = exchanges_->latest.Total();
       Cost cost = plan->cost;
       cost.Append(transfers);
@@ -235,6 +238,7 @@ class Solver {
         best = *std::move(plan);
         return;
       }
+      router.Restore(loads);
       // Relaying helps only where senders are the bottleneck.
       if (transfers.backward_received_bytes <= transfers.received_bytes) return;
     }
@@ -279,7 +283,7 @@ class Solver {
       return plan;
     }
     std::optional<Placement> source = Place(move.source, problem_.source_mesh);
-    if (HasLostDevice(source->mesh, network_)) source = OnSurvivors(*source, network_);
+    if (network_.HasLostDevice(source->mesh)) source = OnSurvivors(*source, network_);
     if (!source) return About(move).TermsInPieces();
     Placement target = Place(move.target, problem_.target_mesh, move.zero_axes);
     ABSL_ASSIGN_OR_RETURN(MovePlan plan, Priced(PlanReduction(*source, target), move));

@@ -1,7 +1,9 @@
 #include "core/partition/per_part/sweep.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -14,15 +16,9 @@ namespace {
 // The first number in a range that passes a test which the last one passes.
 template <typename Test>
 int FirstPassing(int low, int high, const Test& test) {
-  while (low < high) {
-    const int middle = low + (high - low) / 2;
-    if (test(middle)) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return high;
+  const auto numbers = std::views::iota(low, high);
+  return low + static_cast<int>(std::ranges::partition_point(numbers, std::not_fn(test)) -
+                                numbers.begin());
 }
 
 class Sweeper {
@@ -36,8 +32,7 @@ class Sweeper {
         limits_(limits),
         budget_(budget),
         relaxed_(cuts_.resolution().relaxed),
-        // A relaxation cannot see a part that holds no landmark, so it may have fewer parts.
-        exact_parts_(problem_.parts != 0 && !relaxed_),
+        exact_parts_(NeedsExactParts(problem_, cuts_.resolution())),
         demand_(workload_, stock_, task.measures.total_work, limits.pace),
         frontier_(task.width, stock_.supply().bounds, exact_parts_),
         quotes_(4 * (stock_.supply().slot_types.size() + 1)) {}

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/sort_unique.h"
 #include "core/partition/pipeline/cut_walk.h"
 
 namespace shardplan {
@@ -182,6 +183,10 @@ Table<UnitId, UnitId> Hosts(const Units& units, const Landmarks& landmarks) {
 
 }  // namespace
 
+std::optional<int> CountCuts(const Resolution& resolution, int max_cuts, Budget& budget) {
+  return CountCuts(resolution.units, resolution.is_landmark, nullptr, max_cuts, budget);
+}
+
 Resolution ChainResolution(const Problem& problem, const Measures& measures, int max_cuts) {
   const Units& units = problem.units;
   // Each cut lists what crosses it, so a wide graph gets fewer.
@@ -284,8 +289,7 @@ std::optional<Landmarks> HeavyLandmarks(const Problem& problem, const Measures& 
     if (on_path[unit]) required[unit] = true;
     if (!required[unit] && work[unit] > 0) merits.push_back(merit(unit));
   }
-  std::ranges::sort(merits, std::greater());
-  merits.erase(std::unique(merits.begin(), merits.end()), merits.end());
+  SortUnique(merits, std::greater());
 
   std::optional<Landmarks> best;
   size_t low = 0;  // Bisects on how many of the distinct merits are let in.
