@@ -110,6 +110,8 @@ class InventoryReader {
       if (counts[index] == 0) continue;
       ABSL_ASSIGN_OR_RETURN(DeviceType type, ReadDevice(host.devices(index), device_field(index)));
       type.network = share;
+      if (FindInCatalog(type.processor.kind) != nullptr)
+        WarnOfSlips(host, field, host.devices(index), device_field(index));
       ABSL_ASSIGN_OR_RETURN(const DeviceTypeId id, Intern(type, device_field(index)));
       types.insert(types.end(), counts[index], id);
     }
@@ -160,6 +162,32 @@ class InventoryReader {
         device.has_parallel_share() ? device.parallel_share() : kDefaultParallelShare;
     ABSL_RETURN_IF_ERROR(CheckRange(field + ".parallel_share", type.parallel_share, 0, 1));
     return type;
+  }
+
+  // Figures that are allowed, but that beside a real GPU are likely in the wrong unit or place.
+  void WarnOfSlips(const v1::Host& host, const std::string& host_field, const v1::Device& device,
+                   const std::string& device_field) {
+    constexpr double kLeastLikely = 1e6;
+    constexpr int kLargestLikelyHost = 72;  // An NVL72 rack.
+    const auto warn = [&](const auto&... words) {
+      catalog_notes_.insert(absl::StrCat("Warning: ", words..., "."));
+    };
+    const auto check = [&](bool stated, double value, const std::string& field) {
+      if (stated && value < kLeastLikely)
+        warn(field, " is only ", value, "; its unit has no giga or tera");
+    };
+    check(host.has_network(), host.network().bytes_per_second(),
+          host_field + ".network.bytes_per_second");
+    check(device.has_memory_bytes(), static_cast<double>(device.memory_bytes()),
+          device_field + ".memory_bytes");
+    check(device.has_flops_per_second(), device.flops_per_second(),
+          device_field + ".flops_per_second");
+    if (host.network().latency_seconds() >= 1)
+      warn(host_field, ".network has a latency of ", host.network().latency_seconds(), " seconds");
+    if (device.count() > kLargestLikelyHost)
+      warn(device_field, " puts ", device.count(),
+           " devices in one host, with no network between them; the host's count gives several "
+           "hosts");
   }
 
   void FillFromCatalog(const CatalogDevice& known, DeviceType& type) const {

@@ -38,6 +38,26 @@ TEST(ClusterTest, HeadroomAppliesOnlyToCatalogMemory) {
   EXPECT_EQ(cluster.TypeOf(DeviceId(1)).memory_bytes, 1000);
 }
 
+TEST(ClusterTest, LikelySlipsBesideRealGpusAreWarnedOf) {
+  const auto warnings = [](std::string_view hosts) {
+    std::vector<std::string> assumptions;
+    CHECK_OK(ReadInventory(FromText<v1::Inventory>(hosts), assumptions));
+    std::erase_if(assumptions, [](const auto& note) { return !note.starts_with("Warning"); });
+    return assumptions;
+  };
+  for (const auto& [hosts, words] :
+       {std::pair("hosts { devices { kind: 'l4' memory_bytes: 24 } }", "memory_bytes is only 24"),
+        {"hosts { devices { kind: 'l4' flops_per_second: 121 } }", "flops_per_second is only"},
+        {"hosts { devices { kind: 'l4' count: 512 } }", "512 devices in one host"},
+        {"hosts { devices { kind: 'l4' } network { bytes_per_second: 400 } }", "is only 400"},
+        {"hosts { devices { kind: 'l4' } network { bytes_per_second: 1e9 latency_seconds: 5 } }",
+         "latency of 5 seconds"}}) {
+    EXPECT_THAT(warnings(hosts), testing::ElementsAre(testing::HasSubstr(words)));
+  }
+  EXPECT_THAT(warnings("hosts { devices { kind: 'toy' memory_bytes: 24 count: 512 } }"),
+              testing::IsEmpty());
+}
+
 TEST(ClusterTest, BadInventoriesAreRefusedByField) {
   ExpectInvalid(Read("hosts { count: 0 devices {} }").status(), "inventory.hosts", "no device");
   ExpectInvalid(Read("hosts { count: 2 devices {} }").status(), "inventory.hosts[0].network",
