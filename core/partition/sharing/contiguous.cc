@@ -1,7 +1,6 @@
 #include "core/partition/sharing/contiguous.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "core/partition/constraints.h"
 #include "core/partition/pipeline/throughput.h"
@@ -16,12 +15,7 @@ std::optional<Plan> BestContiguousPlan(const Problem& problem, const Cancellatio
   MemoryReplay replay(plain->graph, plain->workload);
   absl::StatusOr<Solution> solution = MaximizeThroughput(*plain, replay, cancellation);
   if (!solution.ok()) return std::nullopt;
-  Plan plan = {.part_of = Table<NodeId, PartId>(problem.graph.nodes.size()),
-               .placement = std::move(solution->placement)};
-  for (const PartId part : plan.placement.ids()) {
-    for (const NodeId node : solution->split->nodes()[part]) plan.part_of[node] = part;
-  }
-  return plan;
+  return solution->ToPlan();
 }
 
 }  // namespace shardplan::sharing

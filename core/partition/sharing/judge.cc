@@ -8,8 +8,6 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "core/base/errors.h"
-#include "core/base/units.h"
 #include "core/partition/pipeline/refusals.h"
 #include "core/partition/pipeline/search.h"
 
@@ -61,8 +59,7 @@ absl::StatusOr<Solution> Judge::Conclude(const Floor& floor, const Measures& mea
   // A cancelled search stops early, so what it has is not the request's one answer.
   if (cancellation.cancelled()) return absl::CancelledError();
   if (has_plan()) {
-    const bool at_floor = floor.objective >= best_.score.objective * (1 - 10 * kTolerance);
-    best_.lower_bound = at_floor ? best_.score.objective : floor.objective;
+    best_.lower_bound = best_.IsAbove(floor.objective) ? floor.objective : best_.score.objective;
     best_.devices_lower_bound = std::min(floor.devices, standing().devices);
     return std::move(best_);
   }

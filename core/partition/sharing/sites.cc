@@ -19,9 +19,7 @@ class SiteLister {
     sites_.complete = true;
   }
 
-  double SpeedOf(DeviceId device) const {
-    return measures_.speeds[problem_.processor_of[problem_.cluster.devices[device].type]];
-  }
+  double SpeedOf(DeviceId device) const { return measures_.speeds[problem_.ProcessorOf(device)]; }
 
   void AddPinned() {
     for (const FixedPart& part : problem_.fixed_parts) {
