@@ -52,4 +52,11 @@ struct Pipelining {
   }
 };
 
+// Under 1F1B, the micro-batches in flight on all of a part's replicas, given those of the next part
+// (0 after the last). Each replica holds its share of those, rounded up, and one more. With fewer,
+// the next part would wait for forward passes that this one runs only after a backward pass.
+inline int Window(int replicas, int next_window) {
+  return replicas * (1 + (next_window + replicas - 1) / replicas);
+}
+
 }  // namespace shardplan

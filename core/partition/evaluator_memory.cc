@@ -11,11 +11,10 @@ namespace shardplan {
 
 // False if the parts of a device disagree on recomputation.
 bool Split::ScoreMemory(const Layout& layout, Score& score) {
-  int later_replicas = 0;
+  int window = 0;
   for (const PartId id : layout.placement.ids().reversed()) {
     const auto replicas = static_cast<int>(layout.placement[id].size());
-    const int later_parts = (later_replicas + replicas - 1) / replicas;
-    later_replicas += replicas;
+    window = Window(replicas, window);
     if (layout.leaders[id] != id) continue;
 
     RecomputePolicy policy = RecomputePolicy::kIfNeeded;
@@ -26,7 +25,8 @@ bool Split::ScoreMemory(const Layout& layout, Score& score) {
       policy = own;
     }
     PartScore device;
-    device.in_flight = layout.rounds ? 1 : problem_.workload.InFlight(replicas, later_parts);
+    device.in_flight =
+        layout.rounds ? 1 : problem_.workload.InFlight(replicas, window / replicas - 1);
     device.recomputes = policy == RecomputePolicy::kAlways;
     FillDevices(layout, id, device);
     if (device.excess_bytes() > 0 && policy == RecomputePolicy::kIfNeeded) {

@@ -130,6 +130,25 @@ TEST(TimelineTest, EndsAtTheStepOrSaysHowFarFromIt) {
   }
 }
 
+// Were a part to hold too few micro-batches, the next would starve and the step be far longer.
+TEST(TimelineTest, UnevenReplicasKeepThePaceThatTheirPlanStates) {
+  Random random(5);
+  for (int trial = 0; trial < 100; ++trial) {
+    std::vector<int> replicas(random.Between(2, 5));
+    std::vector<double> seconds;
+    for (int& count : replicas) seconds.push_back(count = random.Between(1, 4));
+    Request request = With(TrainingRequest(ChainGraph(seconds), OneHost(20), 120),
+                           "throughput { replication: PER_PART }");
+    for (int index = 0, device = 0; index < std::ssize(replicas); ++index) {
+      v1::Part& part = *request.add_fixed_parts();
+      part.add_nodes(absl::StrCat("n", index));
+      while (part.devices_size() < replicas[index]) part.add_devices(device++);
+    }
+    const Plan plan = Partition(request).value();
+    EXPECT_NEAR(Draw(plan).seconds / plan.step_seconds(), 1, 0.05) << trial;
+  }
+}
+
 TEST(TimelineTest, ReplicasTakeMicroBatchesInTurn) {
   const Timeline timeline = Draw(Pipeline({{0, 1, 2, 3}, {4, 5}}, 7));
   ASSERT_EQ(timeline.lanes.size(), 3);

@@ -73,12 +73,12 @@ Orders OrdersByPart(const Pipeline& pipeline, int micro_batches) {
   const int parts = pipeline.plan.parts_size();
   const bool training = pipeline.plan.has_training();
   Orders orders(pipeline.devices.size());
-  for (int part = parts - 1, replicas_from_here = 0; part >= 0; --part) {
+  for (int part = parts - 1, window = 0; part >= 0; --part) {
     const int replicas = pipeline.replicas(part);
-    replicas_from_here += replicas;
+    window = Window(replicas, window);
     for (int replica = 0; replica < replicas; ++replica) {
       const Pipelining own = {.schedule = pipeline.schedule(),
-                              .ranks = (replicas_from_here + replicas - 1) / replicas,
+                              .ranks = window / replicas,
                               .micro_batches = (micro_batches - replica + replicas - 1) / replicas};
       for (const Pass& pass : PassesOf(own, 0)) {
         if (!training && pass.kind != PassKind::kForward) continue;

@@ -11,7 +11,7 @@ void TakeBest(const Way& other, Way& way) {
   const auto lower = [](auto& figure, auto value) { figure = std::min(figure, value); };
   lower(way.taken.speed, other.taken.speed);
   lower(way.taken.free_devices, other.taken.free_devices);
-  lower(way.held_replicas, other.held_replicas);
+  lower(way.window, other.window);
   lower(way.parts, other.parts);
   lower(way.extra_seconds, other.extra_seconds);
 }
@@ -21,7 +21,7 @@ void TakeBest(const Way& other, Way& way) {
 bool Frontier::Dominates(const Way& a, const Way& b) const {
   // Sums of the same speeds in another order differ by rounding.
   return a.extra_seconds <= b.extra_seconds && a.taken.free_devices <= b.taken.free_devices &&
-         a.taken.speed <= b.taken.speed * (1 + 1e-14) && a.held_replicas <= b.held_replicas &&
+         a.taken.speed <= b.taken.speed * (1 + 1e-14) && a.window <= b.window &&
          a.taken.shares_host == b.taken.shares_host &&
          (exact_parts_ ? a.parts == b.parts : a.parts <= b.parts);
 }

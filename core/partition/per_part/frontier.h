@@ -11,8 +11,8 @@ namespace shardplan::per_part {
 
 struct Way {
   Taken taken;
-  int held_replicas = 0;  // Over all its parts, where that decides what earlier ones hold.
-  int parts = 0;          // Counted only if the request fixes their number.
+  int window = 0;  // Of its first part, where that decides what earlier ones hold.
+  int parts = 0;   // Counted only if the request fixes their number.
   double extra_seconds = 0;
 
   // Limits keep these in hand, so they do not count when ways are compared.

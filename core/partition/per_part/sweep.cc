@@ -33,6 +33,7 @@ class Sweeper {
         budget_(budget),
         relaxed_(cuts_.resolution().relaxed),
         exact_parts_(NeedsExactParts(problem_, cuts_.resolution())),
+        has_windows_(workload_.training && !workload_.gpipe),
         demand_(workload_, stock_, task.measures.total_work, limits.pace),
         frontier_(task.width, stock_.supply().bounds, exact_parts_),
         quotes_(4 * (stock_.supply().slot_types.size() + 1)) {}
@@ -159,11 +160,13 @@ class Sweeper {
     if (workload_.training) most = std::min(most, workload_.micro_batches);
     int fewest = std::max(offer.fewest, FewestReplicas(workload_, quote->seconds, limits_.pace));
     if (fewest > most) return;
-    const std::optional<Way> hoped = Extend(rest, offer, fewest, *quote);
-    if (!hoped || frontier_.Beats(*hoped)) return;
+    std::optional<Way> hoped = Extend(rest, offer, fewest, *quote);
+    if (!hoped) return;
+    hoped->window = std::min(hoped->window, ways_[rest].window + fewest);
+    if (frontier_.Beats(*hoped)) return;
 
     const auto price_with = [&](int replicas) {
-      const int later = (ways_[rest].held_replicas + replicas - 1) / replicas;
+      const int later = Window(replicas, ways_[rest].window) / replicas - 1;
       return pricer_.PriceTo(end_, offer.move, workload_.InFlight(replicas, later), kInfinity,
                              /*settle=*/!relaxed_);
     };
@@ -189,9 +192,8 @@ class Sweeper {
   std::optional<Way> Extend(int32_t rest, const Offer& offer, int replicas, const Price& price) {
     budget_.Spend(25 + frontier_.size());
     const Way& after = ways_[rest];
-    const bool counts_replicas = workload_.training && !workload_.gpipe;
     Way way = {.taken = stock_.After(offer, replicas),
-               .held_replicas = counts_replicas ? after.held_replicas + replicas : 0,
+               .window = has_windows_ ? Window(replicas, after.window) : 0,
                .parts = problem_.parts != 0 ? after.parts + 1 : 0,
                .extra_seconds = after.extra_seconds + price.extra_seconds,
                .pace = std::max(after.pace, Pace(workload_, price.seconds, replicas)),
@@ -206,19 +208,41 @@ class Sweeper {
     return way;
   }
 
+  // More replicas than the fewest may round up less, and so leave earlier parts less to hold.
   void Add(int32_t rest, const Offer& offer, int fewest, int most, const Price& price) {
+    const int next = ways_[rest].window;
+    int narrowest = kUnlimited;
+    for (int replicas = fewest; replicas <= most && replicas + next < narrowest;) {
+      const int window = Window(replicas, next);
+      if (window < narrowest && AddFirstToFinish(rest, offer, replicas, most, price))
+        narrowest = window;
+      // The fewest replicas that each hold one micro-batch less.
+      const int share = window / replicas - 2;
+      if (share < 1) return;
+      replicas = (next + share - 1) / share;
+      budget_.Spend(4);
+    }
+  }
+
+  // False unless `fewest` itself is in time.
+  bool AddFirstToFinish(int32_t rest, const Offer& offer, int fewest, int most,
+                        const Price& price) {
     const int rounded = workload_.training ? stock_.RoundedUp(offer, fewest) : fewest;
     for (const int replicas : {fewest, rounded}) {
       std::optional<Way> way = Extend(rest, offer, replicas, price);
-      if (!way || replicas > most) return;
+      if (!way || replicas > most) break;
       if (workload_.training) {
         const double finish = pricer_.FinishSecondsTo(end_, offer.move, replicas,
                                                       stock_.ReplicaLink(offer, replicas));
         way->finish_seconds = std::max(way->finish_seconds, finish);
       }
-      if (way->finish_seconds <= limits_.finish_seconds) return frontier_.Add(*way);
-      if (rounded == fewest) return;
+      if (way->finish_seconds <= limits_.finish_seconds) {
+        frontier_.Add(*way);
+        return replicas == fewest;
+      }
+      if (rounded == fewest) break;
     }
+    return false;
   }
 
   std::vector<Way> BestPath() const {
@@ -241,6 +265,7 @@ class Sweeper {
   Budget& budget_;
   const bool relaxed_;
   const bool exact_parts_;
+  const bool has_windows_;
   const Demand demand_;
 
   std::vector<End> ends_;  // Descending.
