@@ -9,7 +9,8 @@ namespace shardplan::autotune {
 // Of one micro-batch's residual stream on one device, before sequence parallelism splits it.
 double ResidualBytes(const TransformerShape& shape, const Layout& layout);
 
-// It depends on all of the layout but its pipeline, schedule, virtual stages and layers.
+// It does not depend on the layout's schedule, virtual stages or layers, and of its pipeline only
+// on whether there is one.
 StageCost BlockCost(const Job& job, const Layout& layout, const Site& site, const DeviceType& type,
                     const Block& block);
 

@@ -67,6 +67,8 @@ void AddHosts(const Row& row, v1::Inventory& inventory) {
   const std::string& network = row.at("network");
   v1::Host& host = *inventory.add_hosts();
   host.set_count(std::max(1, Count(row, "gpus") / 8));
+  // Where a row states no network, these are guesses: 400 Gb/s for each GPU of NVIDIA's own recent
+  // clusters, and half of that elsewhere.
   const bool is_fast = network == "EFA" || absl::StrContains(network, "400 Gb/s per GPU") ||
                        row.at("source") == "megatron-bridge";
   host.mutable_network()->set_bytes_per_second(is_fast                            ? 400e9
@@ -108,8 +110,8 @@ void FillJob(const Row& row, v1::TrainingJob& job) {
   fixed.set_virtual_stages(Count(row, "virtual_stages", 1));
   fixed.set_micro_batch_size(Count(row, "micro_batch", 1));
   fixed.set_zero_stage(Count(row, "zero_stage", 1));
-  // Its FSDP keeps weights and gradients whole for as long as a pipeline's step lasts.
-  if (row.at("source") == "torchtitan" && fixed.pipeline() > 1) fixed.set_zero_stage(1);
+  // TorchTitan's FSDP keeps weights and gradients whole for as long as a pipeline's step lasts.
+  if (row.at("framework") == "torchtitan" && fixed.pipeline() > 1) fixed.set_zero_stage(1);
   fixed.set_sequence_parallel(Count(row, "sequence_parallel", 1) == 1);
   v1::Recompute recompute = v1::NONE;
   if (row.at("recompute") == "full") recompute = v1::FULL;
