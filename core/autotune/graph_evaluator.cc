@@ -87,7 +87,34 @@ GraphPlan Describe(const Job& job, const Problem& problem, const Solution& solut
       plan.stages[part.value()].cost.synchronization +=
           TransferSeconds(traffic, GroupLink(job.cluster, group));
   }
+  if (solution.score.objective > 0)
+    plan.bound_share = solution.lower_bound / solution.score.objective;
   return plan;
+}
+
+void SetChoices(const Job& job, const Layout& layout, Problem& problem) {
+  problem.parts = layout.pipeline;
+  problem.replicas = layout.data;
+  problem.recompute =
+      layout.recompute == Recompute::kFull ? RecomputePolicy::kAlways : RecomputePolicy::kNever;
+  problem.workload = job.workload;
+  problem.workload.micro_batches = job.batch / layout.micro_batch;
+  problem.workload.gpipe = layout.schedule == PipelineSchedule::kGpipe;
+}
+
+// With `ample`, as if every device had room for anything.
+absl::StatusOr<GraphPlan> FindSplit(const Job& job, bool ample, const CutLimits& limits,
+                                    Problem& problem, const Cancellation& cancellation) {
+  for (const DeviceTypeId type : job.cluster.types.ids()) {
+    const double allowance = job.calibration.Allowance(
+        static_cast<double>(job.cluster.types[type].memory_bytes.value_or(0)));
+    problem.cluster.types[type].memory_bytes =
+        ample ? kAmpleBytes : static_cast<int64_t>(std::min<double>(kAmpleBytes, allowance));
+  }
+  MemoryReplay replay(problem.graph, problem.workload);
+  ABSL_ASSIGN_OR_RETURN(const Solution solution,
+                        MaximizeThroughput(problem, replay, cancellation, limits));
+  return Describe(job, problem, solution);
 }
 
 }  // namespace
@@ -115,34 +142,28 @@ Estimate GraphPlan::Score(const Job& job, const Layout& layout) const {
 absl::StatusOr<std::optional<GraphPlan>> ProposePlan(const Job& job, const Layout& layout,
                                                      bool must_fit, Problem& problem,
                                                      const Cancellation& cancellation) {
-  problem.parts = layout.pipeline;
-  problem.replicas = layout.data;
-  problem.recompute =
-      layout.recompute == Recompute::kFull ? RecomputePolicy::kAlways : RecomputePolicy::kNever;
-  problem.workload = job.workload;
-  problem.workload.micro_batches = job.batch / layout.micro_batch;
-  problem.workload.gpipe = layout.schedule == PipelineSchedule::kGpipe;
+  SetChoices(job, layout, problem);
   if (layout.zero_stage >= 1) problem.workload.state_bytes /= layout.data_shard;
   if (layout.zero_stage >= 2) problem.workload.gradient_bytes /= layout.data_shard;
+  absl::StatusOr<GraphPlan> plan = FindSplit(job, /*ample=*/false, {}, problem, cancellation);
   // Partition cannot shard weights. Where they do not fit whole, the split is made without regard
   // to memory, and `Score` judges it.
-  const bool regardless = !must_fit || layout.zero_stage == 3;
-  for (const bool ample : {false, true}) {
-    if (ample && !regardless) break;
-    for (const DeviceTypeId type : job.cluster.types.ids()) {
-      const double allowance = job.calibration.Allowance(
-          static_cast<double>(job.cluster.types[type].memory_bytes.value_or(0)));
-      problem.cluster.types[type].memory_bytes =
-          ample ? kAmpleBytes : static_cast<int64_t>(std::min<double>(kAmpleBytes, allowance));
-    }
-    MemoryReplay replay(problem.graph, problem.workload);
-    const absl::StatusOr<Solution> solution = MaximizeThroughput(problem, replay, cancellation);
-    if (solution.ok()) return Describe(job, problem, *solution);
-    const bool may_retry = regardless && !ample && !absl::IsCancelled(solution.status());
-    const bool has_none = must_fit && absl::IsFailedPrecondition(solution.status());
-    if (!may_retry && !has_none) return solution.status();
-  }
-  return std::nullopt;
+  if (!plan.ok() && !absl::IsCancelled(plan.status()) && (!must_fit || layout.zero_stage == 3))
+    plan = FindSplit(job, /*ample=*/true, {}, problem, cancellation);
+  if (must_fit && absl::IsFailedPrecondition(plan.status())) return std::nullopt;
+  return plan;
+}
+
+absl::StatusOr<std::optional<GraphPlan>> SketchPlan(const Job& job, const Layout& layout,
+                                                    Problem& problem,
+                                                    const Cancellation& cancellation) {
+  constexpr CutLimits kOneOrder = {.coarse_chain = 64, .fine_chain = 256, .all_landmarks = 0};
+  SetChoices(job, layout, problem);
+  absl::StatusOr<GraphPlan> plan = FindSplit(job, /*ample=*/true, kOneOrder, problem, cancellation);
+  if (absl::IsResourceExhausted(plan.status()))
+    plan = FindSplit(job, /*ample=*/true, {}, problem, cancellation);
+  if (absl::IsFailedPrecondition(plan.status())) return std::nullopt;
+  return plan;
 }
 
 }  // namespace shardplan::autotune

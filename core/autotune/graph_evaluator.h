@@ -32,6 +32,7 @@ struct GraphPlan {
   std::vector<Stage> stages;
   std::vector<DeviceId> devices;
   std::vector<std::vector<std::string_view>> nodes;
+  double bound_share = 1;  // Partition's lower bound, over its objective for this split.
 
   Estimate Score(const Job& job, const Layout& layout) const;
 };
@@ -42,5 +43,11 @@ struct GraphPlan {
 absl::StatusOr<std::optional<GraphPlan>> ProposePlan(const Job& job, const Layout& layout,
                                                      bool must_fit, Problem& problem,
                                                      const Cancellation& cancellation);
+
+// A rough split for the layout's degrees, made far more quickly, and without regard to memory or
+// ZeRO. Null if there is none.
+absl::StatusOr<std::optional<GraphPlan>> SketchPlan(const Job& job, const Layout& layout,
+                                                    Problem& problem,
+                                                    const Cancellation& cancellation);
 
 }  // namespace shardplan::autotune

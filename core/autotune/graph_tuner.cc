@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <span>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -25,6 +24,9 @@ namespace {
 constexpr int64_t kMostProposals = 192;
 constexpr int64_t kLeastProposals = 16;
 constexpr int64_t kProposedNodes = 800'000;
+// An assumption, where Partition's bound allows more: no split beats a sketch by a larger share.
+constexpr double kMostGainOverSketch = 0.05;
+constexpr double kSameStep = 1e-9;  // Steps this close differ only by rounding.
 
 // The job's graph as Partition reads it.
 absl::StatusOr<Problem> ReadGraphProblem(const v1::Inventory& inventory, const v1::Graph& graph,
@@ -170,18 +172,24 @@ class GraphSearch {
   }
 
   // Null if no split fits, or the budget has ended.
-  absl::StatusOr<std::optional<GraphPlan>> Propose(const Layout& layout) {
+  absl::StatusOr<std::optional<GraphPlan>> Propose(const Layout& layout, bool sketch) {
     unfinished_ = proposals_left_-- <= 0;
     if (unfinished_) return std::nullopt;
-    auto plan = ProposePlan(job_, layout, /*must_fit=*/true, problem_, cancellation_);
+    auto plan = sketch ? SketchPlan(job_, layout, problem_, cancellation_)
+                       : ProposePlan(job_, layout, /*must_fit=*/true, problem_, cancellation_);
     if (!absl::IsResourceExhausted(plan.status())) return plan;
     unproven_ = true;
     return std::nullopt;
   }
 
-  void Offer(const Layout& layout, const GraphPlan& plan, Ranking& ranking) const {
-    const Estimate estimate = plan.Score(job_, layout);
-    if (estimate.fits) ranking.Offer({layout, estimate, plan.devices, plan.nodes});
+  // Offers the layout with a split of its own. Returns its step, or null if it does not fit.
+  absl::StatusOr<std::optional<double>> Offer(const Layout& layout, Ranking& ranking) {
+    ABSL_ASSIGN_OR_RETURN(std::optional<GraphPlan> plan, Propose(layout, /*sketch=*/false));
+    if (!plan) return std::nullopt;
+    const Estimate estimate = plan->Score(job_, layout);
+    if (!estimate.fits) return std::nullopt;
+    ranking.Offer({layout, estimate, std::move(plan->devices), std::move(plan->nodes)});
+    return estimate.step_seconds;
   }
 
   absl::Status Try(Layout layout, bool smallest, Ranking& ranking) {
@@ -195,36 +203,40 @@ class GraphSearch {
       layout.recompute = recompute;
       const std::vector<Layout> shardings = Shardings(layout, ranking);
       if (shardings.empty()) continue;
-      ABSL_ASSIGN_OR_RETURN(const std::optional<GraphPlan> freest, Propose(shardings.back()));
-      if (!freest) continue;
-      Offer(shardings.back(), *freest, ranking);
-      if (smallest) continue;
-      ABSL_RETURN_IF_ERROR(TryLighterShardings(shardings, *freest, ranking));
-      // Recomputing only helps by making room for a faster sharding.
-      if (std::ranges::all_of(shardings, [&](const Layout& each) {
-            return freest->Score(job_, each).step_seconds >= ranking.Threshold(each);
-          }))
-        break;
+      if (smallest) return Offer(shardings.back(), ranking).status();
+      ABSL_ASSIGN_OR_RETURN(const bool short_of_room, TryShardings(shardings, ranking));
+      if (!short_of_room) break;  // Recomputing only helps by making room.
     }
     return absl::OkStatus();
   }
 
-  // The split that memory binds least tells which shardings are worth a split of their own.
-  absl::Status TryLighterShardings(const std::vector<Layout>& shardings, const GraphPlan& freest,
-                                   Ranking& ranking) {
+  // A sketch tells which shardings are worth a split of their own. True if one of them might get
+  // into the ranking, given more memory.
+  absl::StatusOr<bool> TryShardings(const std::vector<Layout>& shardings, Ranking& ranking) {
+    const Layout& degrees = shardings.back();
+    ABSL_ASSIGN_OR_RETURN(const std::optional<GraphPlan> sketch, Propose(degrees, /*sketch=*/true));
+    if (!sketch) return false;
+    double fastest = kInfinity;
     std::multimap<double, const Layout*> promising;
-    for (const Layout& each : std::span(shardings).first(shardings.size() - 1)) {
-      const Estimate estimate = freest.Score(job_, each);
+    for (const Layout& each : shardings) {
+      const Estimate estimate = sketch->Score(job_, each);
+      fastest = std::min(fastest, estimate.step_seconds);
       // One stage on one type of device has no other split.
       if (estimate.fits || each.pipeline > 1 || job_.cluster.types.size() > 1)
         promising.emplace(estimate.step_seconds, &each);
     }
+    // What a proper split may leave of the sketch's step: at first the least that is likely, then
+    // what the last one left.
+    double share = std::max(sketch->bound_share, 1 - kMostGainOverSketch);
+    const auto may_get_in = [&](double seconds) {
+      return share * seconds < ranking.Threshold(degrees) * (1 - kSameStep);
+    };
     for (const auto& [seconds, layout] : promising) {
-      if (seconds > ranking.Threshold(*layout)) break;
-      ABSL_ASSIGN_OR_RETURN(const std::optional<GraphPlan> plan, Propose(*layout));
-      if (plan) Offer(*layout, *plan, ranking);
+      if (!may_get_in(seconds)) break;
+      ABSL_ASSIGN_OR_RETURN(const std::optional<double> step, Offer(*layout, ranking));
+      if (step) share = *step < seconds ? *step / seconds : 1;
     }
-    return absl::OkStatus();
+    return may_get_in(fastest);
   }
 
   const Job& job_;

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_join.h"
 #include "core/autotune/transformer_tuner.h"
 #include "core/model/transformer.h"
 #include "tests/autotune/requests.h"
+#include "tests/testing/graphs.h"
 #include "tests/testing/refusals.h"
 
 namespace shardplan {
@@ -351,6 +353,41 @@ TEST(GraphJobTest, NoFixedShardingIsFaster) {
       }
     }
     EXPECT_DOUBLE_EQ(best.step_seconds(), fastest);
+  }
+}
+
+TEST(GraphJobTest, CandidatesAreTheFastestOfAllFixedLayouts) {
+  constexpr int kDevices = 6;
+  // With the less memory, pipelines need ZeRO or recomputation.
+  for (const int64_t memory : {int64_t{1} << 40, int64_t{500} << 20}) {
+    SCOPED_TRACE(memory);
+    auto request = FromText<v1::AutoTuneRequest>("job { global_batch_size: 12 max_candidates: 3 }");
+    *request.mutable_inventory() = OneHost(kDevices, memory, 1e10);
+    v1::Graph& graph = *request.mutable_job()->mutable_graph() = BranchyGraph(80, 3, 7);
+    for (v1::Node& node : *graph.mutable_nodes())
+      AddWeight(graph, node, node.name() + ".w", 1 << 22);
+    const v1::AutoTuneResponse response = AutoTune(request).value();
+
+    std::vector<double> fastest;
+    for (const int data : {1, 2, 3, 4, 6}) {
+      for (int pipeline = 1; data * pipeline <= kDevices; ++pipeline) {
+        double& least = fastest.emplace_back(INFINITY);
+        for (const std::string_view recompute : {"NONE", "FULL"}) {
+          for (int stage = 0; stage <= (data > 1 ? 3 : 0); ++stage) {
+            *request.mutable_job() =
+                With(request.job(),
+                     Fixed(absl::StrCat("data: ", data, " pipeline: ", pipeline,
+                                        " zero_stage: ", stage, " recompute: ", recompute)));
+            if (const v1::Candidate each = Best(request); each.fits())
+              least = std::min(least, each.step_seconds());
+          }
+        }
+      }
+    }
+    std::ranges::sort(fastest);
+    ASSERT_EQ(response.candidates_size(), 3);
+    for (int index = 0; index < 3; ++index)
+      EXPECT_LE(response.candidates(index).step_seconds(), fastest[index]);
   }
 }
 
