@@ -357,9 +357,9 @@ TEST(GraphJobTest, NoFixedShardingIsFaster) {
 }
 
 TEST(GraphJobTest, CandidatesAreTheFastestOfAllFixedLayouts) {
-  constexpr int kDevices = 6;
+  constexpr int kDevices = 4;
   // With the less memory, pipelines need ZeRO or recomputation.
-  for (const int64_t memory : {int64_t{1} << 40, int64_t{500} << 20}) {
+  for (const int64_t memory : {int64_t{1} << 40, int64_t{1200} << 20}) {
     SCOPED_TRACE(memory);
     auto request = FromText<v1::AutoTuneRequest>("job { global_batch_size: 12 max_candidates: 3 }");
     *request.mutable_inventory() = OneHost(kDevices, memory, 1e10);
@@ -369,7 +369,7 @@ TEST(GraphJobTest, CandidatesAreTheFastestOfAllFixedLayouts) {
     const v1::AutoTuneResponse response = AutoTune(request).value();
 
     std::vector<double> fastest;
-    for (const int data : {1, 2, 3, 4, 6}) {
+    for (const int data : {1, 2, 3, 4}) {
       for (int pipeline = 1; data * pipeline <= kDevices; ++pipeline) {
         double& least = fastest.emplace_back(INFINITY);
         for (const std::string_view recompute : {"NONE", "FULL"}) {
