@@ -160,8 +160,10 @@ TEST_F(UnaryHandlerTest, CancellingACallStopsItsPlanningAndFreesTheThread) {
   WaitUntil([&] { return service_.plans_begun() == 1; });
   running.Cancel();
   EXPECT_EQ(running.Wait(), grpc::CANCELLED);
-  EXPECT_EQ(Call(Order("plan")), grpc::OK);
+  // The client reports a cancellation at once, before the server has heard of it.
+  WaitUntil([&] { return Handled() == 1; });
   EXPECT_EQ(Handled("Canceled"), 1);
+  EXPECT_EQ(Call(Order("plan")), grpc::OK);
 }
 
 TEST_F(UnaryHandlerTest, ADeadlineStopsPlanningAndFreesTheThread) {
