@@ -35,7 +35,8 @@ absl::StatusOr<v1::Graph> ExpandRequest(const v1::PartitionRequest& request,
 }  // namespace
 
 absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& request,
-                                                const Cancellation& cancellation) {
+                                                const Cancellation& cancellation) try {
+  const CancellationScope scope(cancellation);
   std::vector<std::string> assumptions;
   v1::Graph expanded;
   if (request.has_transformer()) {
@@ -55,6 +56,8 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
                         DescribeSolution(request, problem, solution, assumptions, cancellation));
   if (request.include_dot()) response.set_dot(DrawParts(graph.name(), response));
   return response;
+} catch (const CancellationScope::Unwinding&) {
+  return absl::CancelledError();
 }
 
 absl::StatusOr<v1::RedistributeResponse> Redistribute(const v1::RedistributeRequest& request,
@@ -78,8 +81,11 @@ absl::Status RedistributeInto(const v1::RedistributeRequest& request,
 }
 
 absl::StatusOr<v1::AutoTuneResponse> AutoTune(const v1::AutoTuneRequest& request,
-                                              const Cancellation& cancellation) {
+                                              const Cancellation& cancellation) try {
+  const CancellationScope scope(cancellation);
   return autotune::Tune(request, cancellation);
+} catch (const CancellationScope::Unwinding&) {
+  return absl::CancelledError();
 }
 
 }  // namespace shardplan

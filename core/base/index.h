@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/cancellation.h"
+
 namespace shardplan {
 
 // Default-constructed, it refers to nothing and sorts before every valid index.
@@ -41,7 +43,13 @@ class IndexRange {
   explicit IndexRange(int32_t count, bool descending = false)
       : count_(count), descending_(descending) {}
   IndexRange reversed() const { return IndexRange(count_, !descending_); }
-  Iterator begin() const { return descending_ ? Iterator{count_ - 1, -1} : Iterator{0, 1}; }
+  Iterator begin() const {
+    constexpr int32_t kLongPass = 1 << 14;
+    if (count_ >= kLongPass) [[unlikely]] {
+      UnwindIfCancelled();
+    }
+    return descending_ ? Iterator{count_ - 1, -1} : Iterator{0, 1};
+  }
   Iterator end() const { return descending_ ? Iterator{-1, -1} : Iterator{count_, 1}; }
 
  private:
