@@ -139,21 +139,25 @@ void PlanningPool::Watch() {
 
 // The oldest jobs carry on and the youngest are stopped, so the least work is lost.
 void PlanningPool::MakeWayForQuickJobs() {
-  const auto outran = [&](const Turn& turn) {
-    return !turn.job.is_long && !turn.cancellation.cancelled() && turn.Spent() > options_.slice;
-  };
   int needed = Blocked();
+  // Each clock is read once, or a job could be stopped although there was room for it to carry on.
+  std::vector<Turn*> outran;
   for (Turn* turn : turns_) {
-    needed -= !turn->job.is_long && turn->cancellation.cancelled();
-    if (long_turns_ < options_.cores && queue_.long_load().jobs == 0 && outran(*turn)) {
+    if (turn->job.is_long) continue;
+    if (turn->cancellation.cancelled()) {
+      --needed;
+      continue;
+    }
+    if (turn->Spent() <= options_.slice) continue;
+    if (long_turns_ < options_.cores && queue_.long_load().jobs == 0) {
       turn->job.is_long = true;
       ++long_turns_;
+    } else {
+      outran.push_back(turn);
     }
   }
-  for (Turn* turn : std::views::reverse(turns_)) {
-    if (needed <= 0 || !outran(*turn)) continue;
+  for (Turn* turn : outran | std::views::reverse | std::views::take(std::max(0, needed))) {
     turn->cancellation.Cancel();
-    --needed;
     ++restarts_;
   }
 }
