@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 
 namespace shardplan {
 
@@ -18,7 +19,7 @@ class Cancellation {
 // its caller. Such a pass calls UnwindIfCancelled, and whoever made the scope catches Unwinding.
 class CancellationScope {
  public:
-  struct Unwinding {};
+  struct Unwinding : std::exception {};
 
   // Holds for this thread, until it is destroyed.
   explicit CancellationScope(const Cancellation& cancellation);

@@ -52,6 +52,7 @@ void Split::FindCrossings(const Table<NodeId, PartId>& part_of) {
       if (part_of[reader] != part_of[writer]) to.push_back(part_of[reader]);
     }
     if (to.empty()) continue;
+    UnwindIfCancelled();
     std::ranges::sort(to);
     to.erase(std::unique(to.begin(), to.end()), to.end());
     contents_[part_of[writer]].sent.push_back(tensor);

@@ -23,6 +23,7 @@ std::vector<Run> JoinedRuns(const Task& task, const Plan& plan, const Score& sco
   Table<PartId, int> run_of(score.parts.size(), -1);
   Table<SiteId, int> last_runs(task.sites.size(), -1);
   for (const PartId id : score.parts.ids()) {
+    UnwindIfCancelled();
     const PartScore& part = score.parts[id];
     const SiteId site = assignment[units_of[id][0]];
     const double end = part.start_seconds + part.compute_seconds + part.transfer_seconds;

@@ -54,6 +54,7 @@ class RunFormer {
     runs_.push_back({.site = site, .units = {}});
     bool has_fixed = false;
     while (!ready_[site].empty()) {
+      UnwindIfCancelled();
       const UnitId unit = ready_[site].top();
       ready_[site].pop();
       if (task_.graph.fixed[unit].valid() && std::exchange(has_fixed, true)) {
@@ -131,6 +132,7 @@ Plan PlanOf(const Task& task, std::vector<Run> runs) {
   if (std::ssize(runs) < problem.parts) SplitToReach(task, problem.parts, runs);
   Plan plan = {.part_of = Table<NodeId, PartId>(problem.graph.nodes.size()), .placement = {}};
   for (const Run& run : runs) {
+    UnwindIfCancelled();
     const PartId part = plan.placement.Add(task.sites[run.site].devices);
     if (problem.goal == Goal::kLatency) plan.threads.Add(run.threads);
     for (const UnitId unit : run.units) {

@@ -43,6 +43,7 @@ std::vector<UnitId> ByUrgency(const Task& task, const Assignment* assignment) {
   }
   std::vector<UnitId> order;
   for (const UnitId unit : graph.ids()) order.push_back(unit);
+  UnwindIfCancelled();
   std::ranges::stable_sort(order, {}, [&](UnitId unit) { return -lengths[unit]; });
   return order;
 }
@@ -244,6 +245,7 @@ std::vector<Run> Timeline::Recall() {
   std::vector<Run> runs;
   runs.reserve(state_.order.size());
   for (const UnitId unit : state_.order) {
+    UnwindIfCancelled();
     runs.push_back(
         {.site = ledger_.assignment()[unit], .units = {unit}, .threads = ThreadsOf(unit)});
   }
