@@ -53,6 +53,7 @@ void Split::FindCrossings(const Table<NodeId, PartId>& part_of) {
       if (part_of[reader] != part_of[writer]) to.push_back(part_of[reader]);
     }
     if (to.empty()) continue;
+    UnwindIfCancelled();
     SortUnique(to);
     contents_[part_of[writer]].sent.push_back(tensor);
     for (const PartId part : to) contents_[part].received.push_back(tensor);
