@@ -265,7 +265,10 @@ def test_a_step_holds_what_the_plan_says(client, ranks, make, schedule, recomput
     plan = plan_for(client, make, throughput, schedule=schedule, micro_batches=8, **training)
     peaks = ranks.run(peak_of_a_step, make, imported(make), plan)
     assert_fits(imported(make), plan, peaks)
-    assert max(peaks) > 0.9 * max(part.memory.peak_bytes for part in plan.parts)
+    # Plans count all that a part receives until its backward pass; a stage keeps only what a node
+    # saves. That shows with eight parts, whose cuts cross the layers' widest tensors.
+    least_share = 0.9 if throughput is CHAIN else 0.8
+    assert max(peaks) > least_share * max(part.memory.peak_bytes for part in plan.parts)
 
 
 @pytest.mark.parametrize("schedule", [v1.ONE_F_ONE_B, v1.INTERLEAVED, v1.ZERO_BUBBLE])
