@@ -20,11 +20,16 @@
 namespace shardplan {
 namespace {
 
+int StatedMicroBatchSize(const v1::PartitionRequest& request) {
+  return request.has_inference() ? request.inference().micro_batch_size()
+                                 : request.training().micro_batch_size();
+}
+
 absl::StatusOr<v1::Graph> ExpandRequest(const v1::PartitionRequest& request,
                                         std::vector<std::string>& assumptions) {
   ABSL_ASSIGN_OR_RETURN(const TransformerShape shape,
                         ResolveTransformer(request.transformer(), "transformer", assumptions));
-  int micro_batch_size = request.training().micro_batch_size();
+  int micro_batch_size = StatedMicroBatchSize(request);
   if (micro_batch_size == 0) {
     micro_batch_size = 1;
     assumptions.emplace_back("A micro-batch is one sequence.");
@@ -43,6 +48,9 @@ absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& requ
     ABSL_ASSIGN_OR_RETURN(expanded, ExpandRequest(request, assumptions));
   } else if (!request.has_graph()) {
     return InvalidField("graph", "is required, unless the request has a transformer");
+  } else if (StatedMicroBatchSize(request) != 0) {
+    return InvalidField(MicroBatchSizeField(!request.has_inference()),
+                        "applies only to a transformer; a graph's shapes already hold it");
   }
   const v1::Graph& graph = request.has_graph() ? request.graph() : expanded;
   ABSL_ASSIGN_OR_RETURN(const Problem problem,

@@ -227,8 +227,9 @@ absl::Status ReadGoal(const Options& options, v1::PartitionRequest& request) {
 absl::Status ReadWorkload(const Options& options, v1::PartitionRequest& request) {
   if (options.contains("inference")) request.mutable_inference();
   if (request.has_inference()) {
-    return OnlyFor("training", {"micro-batches", "micro-batch-size", "schedule", "recompute"},
-                   options);
+    ABSL_RETURN_IF_ERROR(OnlyFor("training", {"micro-batches", "schedule", "recompute"}, options));
+    return SetCount(options, "micro-batch-size",
+                    [&](int count) { request.mutable_inference()->set_micro_batch_size(count); });
   }
   const auto training = [&] { return request.mutable_training(); };
   ABSL_RETURN_IF_ERROR(

@@ -99,7 +99,7 @@ void SetChoices(const Job& job, const Layout& layout, Problem& problem) {
       layout.recompute == Recompute::kFull ? RecomputePolicy::kAlways : RecomputePolicy::kNever;
   problem.workload = job.workload;
   problem.workload.micro_batches = job.batch / layout.micro_batch;
-  problem.workload.gpipe = layout.schedule == PipelineSchedule::kGpipe;
+  problem.workload.schedule = *layout.schedule;
 }
 
 // With `ample`, as if every device had room for anything.

@@ -115,7 +115,7 @@ absl::Status RequireFigures(const Job& job) {
   const Cluster& cluster = job.cluster;
   const std::vector<DeviceId> available = cluster.AvailableDevices();
   if (available.empty())
-    return NoPlan("NO_DEVICES", "every device is in inventory.unavailable_devices");
+    return NoPlan("TOO_FEW_DEVICES", "every device is in inventory.unavailable_devices");
   std::map<DeviceTypeId, bool> has_neighbour;
   for (size_t index = 0; index < available.size(); ++index) {
     const Device& device = cluster.devices[available[index]];
@@ -152,7 +152,7 @@ absl::Status RequireDevices(const Job& job) {
   return NoPlan(
       "TOO_FEW_DEVICES",
       absl::StrCat("job.fixed takes ", needed, " devices, and ", available, " are available"),
-      {{"available_devices", absl::StrCat(available)}, {"needed_devices", absl::StrCat(needed)}});
+      {{"available_devices", absl::StrCat(available)}, {"devices_needed", absl::StrCat(needed)}});
 }
 
 absl::StatusOr<MeasuredRun> ReadRun(const v1::TrainingJob::Run& proto, const std::string& field,

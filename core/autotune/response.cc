@@ -7,7 +7,7 @@
 #include "core/autotune/parallelism.h"
 #include "core/base/errors.h"
 #include "core/base/fingerprint.h"
-#include "core/base/version.h"
+#include "core/base/provenance.h"
 
 namespace shardplan::autotune {
 namespace {
@@ -102,10 +102,7 @@ void AddProvenance(const std::vector<std::string>& assumptions, v1::AutoTuneResp
     fingerprint.Add(plan.pool().SerializeAsString());
     for (const auto& allocation : plan.operators()) fingerprint.Add(allocation.SerializeAsString());
   }
-  v1::Provenance& provenance = *response.mutable_provenance();
-  provenance.set_planner_version(Version());
-  provenance.set_fingerprint(fingerprint.Hex());
-  provenance.mutable_assumptions()->Assign(assumptions.begin(), assumptions.end());
+  DescribeProvenance(fingerprint, assumptions, *response.mutable_provenance());
 }
 
 }  // namespace shardplan::autotune

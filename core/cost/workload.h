@@ -24,21 +24,22 @@ struct Parameters {
 
 struct Workload {
   bool training = false;
-  bool gpipe = false;     // Else 1F1B.
+  PipelineSchedule schedule = PipelineSchedule::kOneFOneB;
   int micro_batches = 1;  // For a step, over all replicas.
   // Beside each trained parameter. Both are 0 in inference.
   double gradient_bytes = 0;
   double state_bytes = 0;
+
+  bool is_gpipe() const { return schedule == PipelineSchedule::kGpipe; }
 
   // For the busiest replica.
   int MicroBatchesEach(int replicas) const { return (micro_batches - 1) / replicas + 1; }
 
   // The micro-batches whose activations a part holds at once, with one part on each device.
   int InFlight(int replicas, int later_parts) const {
-    const Pipelining rest = {
-        .schedule = gpipe ? PipelineSchedule::kGpipe : PipelineSchedule::kOneFOneB,
-        .ranks = later_parts + 1,
-        .micro_batches = MicroBatchesEach(replicas)};
+    const Pipelining rest = {.schedule = is_gpipe() ? schedule : PipelineSchedule::kOneFOneB,
+                             .ranks = later_parts + 1,
+                             .micro_batches = MicroBatchesEach(replicas)};
     return static_cast<int>(rest.PartsInFlight(0));
   }
 

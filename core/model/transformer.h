@@ -29,4 +29,9 @@ int64_t ParameterCount(const TransformerShape& shape);
 absl::StatusOr<v1::Graph> ExpandTransformer(const TransformerShape& shape, int micro_batch_size,
                                             bool training, const Sharding& sharding = {});
 
+// In a PartitionRequest.
+constexpr std::string_view MicroBatchSizeField(bool training) {
+  return training ? "training.micro_batch_size" : "inference.micro_batch_size";
+}
+
 }  // namespace shardplan

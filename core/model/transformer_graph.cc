@@ -346,15 +346,15 @@ class Expander : TransformerOperators {
 absl::StatusOr<v1::Graph> ExpandTransformer(const TransformerShape& shape, int micro_batch_size,
                                             bool training, const Sharding& sharding) {
   using Writer = TransformerGraphWriter;
-  constexpr std::string_view kBatchField = "training.micro_batch_size";
+  const std::string_view batch_field = MicroBatchSizeField(training);
   if (micro_batch_size < 1) {
-    return InvalidField(kBatchField, absl::StrCat("must be positive, not ", micro_batch_size));
+    return InvalidField(batch_field, absl::StrCat("must be positive, not ", micro_batch_size));
   }
   Writer graph(training);
   const Writer::Tensor output =
       Expander(LocalShape(shape, sharding), sharding, micro_batch_size, training, graph).Model();
   if (graph.total_bytes() > Writer::kMaxBytes) {
-    return LimitExceeded(micro_batch_size > 1 ? kBatchField : "transformer.sequence_length",
+    return LimitExceeded(micro_batch_size > 1 ? batch_field : "transformer.sequence_length",
                          absl::StrCat("a micro-batch of ", micro_batch_size, " x ",
                                       shape.sequence_length, " tokens makes ", graph.total_bytes(),
                                       " bytes of tensors; the limit is 2^60"));

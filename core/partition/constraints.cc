@@ -225,7 +225,7 @@ absl::Status ReadConstraints(const v1::PartitionRequest& request, Problem& probl
 std::optional<Problem> WithOnePartOnEachDevice(const Problem& shared) {
   std::optional<Problem> problem = shared;
   problem->max_parts_per_device = 1;
-  if (shared.RunsInRounds()) problem->schedule = PipelineSchedule::kOneFOneB;
+  if (shared.RunsInRounds()) problem->workload.schedule = PipelineSchedule::kOneFOneB;
   if (shared.colocated.empty()) return problem;
   problem->colocated.clear();
   Ties ties(shared.graph);

@@ -48,7 +48,7 @@ bool Split::CheckSharing(Layout& layout) const {
   }
   const int ranks = layout.leader_count;
   const bool is_plain =
-      problem_.schedule == PipelineSchedule::kInterleaved && ranks == leaders.size();
+      problem_.workload.schedule == PipelineSchedule::kInterleaved && ranks == leaders.size();
   if (!problem_.RunsInRounds() || is_plain) return true;
 
   if (leaders.size() % ranks != 0) return false;
@@ -56,7 +56,7 @@ bool Split::CheckSharing(Layout& layout) const {
     if (leaders[part].value() != part.value() % ranks) return false;
   }
   const Workload& workload = problem_.workload;
-  layout.rounds = {.schedule = problem_.schedule,
+  layout.rounds = {.schedule = problem_.workload.schedule,
                    .ranks = ranks,
                    .virtual_stages = leaders.size() / ranks,
                    .micro_batches = workload.MicroBatchesEach(layout.most_replicas)};

@@ -55,7 +55,7 @@ void Split::FillDevices(const Layout& layout, PartId leader, PartScore& score) {
                                 : JointFootprint(layout, leader, device, score);
     if (layout.rounds) {
       const NodeCosts& costs = problem_.costs[problem_.processor_of[type]];
-      const bool defers = problem_.schedule == PipelineSchedule::kZeroBubble;
+      const bool defers = problem_.workload.schedule == PipelineSchedule::kZeroBubble;
       std::vector<Kept> kept;
       for (const PartId part : tenants) {
         kept.push_back({.stash = OwnFootprint(part, device, score.recomputes).stash,

@@ -40,8 +40,7 @@ absl::Status ReadSchedule(v1::Schedule schedule, Problem& problem,
     assumptions.emplace_back(interleaves ? "The schedule is interleaved 1F1B."
                                          : "The schedule is 1F1B.");
   }
-  problem.schedule = static_cast<PipelineSchedule>(schedule);
-  problem.workload.gpipe = schedule == v1::GPIPE;
+  problem.workload.schedule = static_cast<PipelineSchedule>(schedule);
   if (!problem.RunsInRounds()) {
     if (!interleaves) return absl::OkStatus();
     return InvalidField(kField,

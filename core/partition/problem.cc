@@ -40,10 +40,6 @@ absl::Status ReadTraining(const v1::PartitionRequest& request, int device_count,
     assumptions.push_back(absl::StrCat("A step has ", workload.micro_batches, " micro-batches: ",
                                        kDefaultMicroBatchesPerDevice, " for each device."));
   }
-  if (request.has_graph() && training.micro_batch_size() != 0) {
-    return InvalidField("training.micro_batch_size",
-                        "applies only to a transformer; a graph's shapes already hold it");
-  }
   ABSL_ASSIGN_OR_RETURN(problem.recompute, ReadRecompute(training.recompute(), "training.recompute",
                                                          RecomputePolicy::kIfNeeded));
 

@@ -46,7 +46,6 @@ struct Problem {
   Cluster cluster;
   Workload workload;
   Goal goal = Goal::kThroughput;
-  PipelineSchedule schedule = PipelineSchedule::kOneFOneB;
   RecomputePolicy recompute = RecomputePolicy::kNever;  // Of every part that is not fixed.
   int parts = 0;                                        // 0: any number.
   int replicas = 0;                                     // Likewise.
@@ -69,7 +68,7 @@ struct Problem {
 
   bool SharesDevices() const { return max_parts_per_device > 1; }
   // Whether the devices take the parts in turn, and the micro-batches in rounds.
-  bool RunsInRounds() const { return schedule >= PipelineSchedule::kInterleaved; }
+  bool RunsInRounds() const { return workload.schedule >= PipelineSchedule::kInterleaved; }
   // The fixed part in a unit, if any.
   FixedId FixedIn(std::span<const NodeId> unit) const;
 

@@ -130,10 +130,10 @@ void DescribeTraining(const v1::PartitionRequest& request, const Problem& proble
   training.set_micro_batches(workload.micro_batches);
   if (request.has_transformer())
     training.set_micro_batch_size(std::max(1, training.micro_batch_size()));
-  const bool nothing_interleaves =
-      problem.schedule == PipelineSchedule::kInterleaved && score.devices == score.parts.size();
+  const bool nothing_interleaves = problem.workload.schedule == PipelineSchedule::kInterleaved &&
+                                   score.devices == score.parts.size();
   training.set_schedule(nothing_interleaves ? v1::ONE_F_ONE_B
-                                            : static_cast<v1::Schedule>(problem.schedule));
+                                            : static_cast<v1::Schedule>(problem.workload.schedule));
   training.mutable_optimizer()->set_gradient_bytes(workload.gradient_bytes);
   training.mutable_optimizer()->set_state_bytes(workload.state_bytes);
 }

@@ -84,6 +84,7 @@ TEST_F(RequestsTest, OptionsSetTheGoalAndTheWorkload) {
       {"--parts 8 --max-parts-per-device 2 --replication per-part --keep-whole a.*,b",
        R"(throughput { parts: 8 max_parts_per_device: 2 replication: PER_PART }
           keep_whole: ["a.*", "b"])"},
+      {"--inference --micro-batch-size 4", "inference { micro_batch_size: 4 }"},
       {"--micro-batches 16 --micro-batch-size 2 --schedule ZERO_BUBBLE --recompute full",
        "training { micro_batches: 16 micro_batch_size: 2 schedule: ZERO_BUBBLE recompute: FULL }"},
   };

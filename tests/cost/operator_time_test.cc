@@ -38,7 +38,8 @@ TEST(ScheduleTest, OneFOneBHoldsAMicroBatchForEachPartFromItsOwnOn) {
 }
 
 TEST(ScheduleTest, GpipeHoldsAllOfAReplicasMicroBatches) {
-  const Workload workload = {.training = true, .gpipe = true, .micro_batches = 7};
+  const Workload workload = {
+      .training = true, .schedule = PipelineSchedule::kGpipe, .micro_batches = 7};
   EXPECT_EQ(workload.InFlight(/*replicas=*/1, /*later_parts=*/0), 7);
   EXPECT_EQ(workload.InFlight(/*replicas=*/2, /*later_parts=*/5), 4);
 }

@@ -228,5 +228,18 @@ TEST(PipelineTest, NamesStayTextInThePicture) {
   EXPECT_THAT(dot, HasSubstr(R"(part0 -> part1 [label=" 2.00 KiB"];)"));
 }
 
+TEST(PipelineTest, ATransformerInInferenceSendsItsWholeMicroBatch) {
+  const auto cut_bytes = [](std::string_view inference) {
+    const auto request = FromText<v1::PartitionRequest>(R"(
+      transformer { layers: 4 hidden_size: 512 ffn_size: 2048 heads: 8 vocab_size: 100 sequence_length: 512 }
+      inventory { hosts { devices { kind: "l4" count: 2 } } }
+      fixed_parts { modules: ["model.embed_tokens", "model.layers.0", "model.layers.1"] }
+      fixed_parts { modules: ["model.layers.2", "model.layers.3", "lm_head"] })");
+    return Partition(With(request, inference)).value().cut_bytes();
+  };
+  EXPECT_EQ(cut_bytes("inference { micro_batch_size: 4 }") - cut_bytes("inference {}"),
+            3 * 512 * 512 * 2);
+}
+
 }  // namespace
 }  // namespace shardplan

@@ -94,6 +94,10 @@ TEST(RefusalsTest, BadSettingsAreRefusedByField) {
   ExpectInvalid(refusal("training { micro_batches: -1 }"), "training.micro_batches", "is -1");
   ExpectInvalid(refusal("training { micro_batch_size: 2 }"), "training.micro_batch_size",
                 "transformer");
+  ExpectInvalid(Partition(With(InferenceRequest(ChainGraph({1}), OneHost(1)),
+                               "inference { micro_batch_size: 2 }"))
+                    .status(),
+                "inference.micro_batch_size", "transformer");
   ExpectInvalid(refusal("training { schedule: 9 }"), "training.schedule", "GPIPE");
   ExpectInvalid(refusal("training { recompute: 9 }"), "training.recompute", "FULL");
   ExpectInvalid(refusal("training { optimizer { state_bytes: nan } }"),

@@ -33,7 +33,7 @@ class Sweeper {
         budget_(budget),
         relaxed_(cuts_.resolution().relaxed),
         exact_parts_(NeedsExactParts(problem_, cuts_.resolution())),
-        has_windows_(workload_.training && !workload_.gpipe),
+        has_windows_(workload_.training && !workload_.is_gpipe()),
         demand_(workload_, stock_, task.measures.total_work, limits.pace),
         frontier_(task.width, stock_.supply().bounds, exact_parts_),
         quotes_(4 * (stock_.supply().slot_types.size() + 1)) {}

@@ -216,7 +216,7 @@ absl::Status NoPlanFound(const Problem& problem, const Measures& measures,
         " A plan would fit with ", FormatBytes(shortfall->bytes), " (", Exact(shortfall->bytes),
         " bytes) more memory on each device; its tightest is ", shortfall->tightest, ".");
   }
-  if (shortfall && problem.schedule == PipelineSchedule::kZeroBubble) {
+  if (shortfall && problem.workload.schedule == PipelineSchedule::kZeroBubble) {
     remedy += " The schedule ONE_F_ONE_B needs less memory than ZERO_BUBBLE.";
   }
   if (!proven) {

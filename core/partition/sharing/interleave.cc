@@ -174,7 +174,7 @@ std::vector<Shape> ListShapes(const Problem& problem, const Measures& measures,
         if (replicas > most || (chunks > 1 && workload.micro_batches % (replicas * ranks) != 0))
           continue;
         const int each = workload.MicroBatchesEach(replicas);
-        const Pipelining pipelining = {problem.schedule, ranks, chunks, each};
+        const Pipelining pipelining = {problem.workload.schedule, ranks, chunks, each};
         if (parts == 0 && ReplayedPasses(pipelining) > kMaxReplayedPasses) break;
         const double bubble = pipelining.BubbleShare(/*deferrable=*/1.0 / 3) * (ranks - 1);
         shapes.push_back({seconds / ranks * (each + bubble), replicas, pipelining});
