@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/cancellation.h"
 #include "core/model/dtype.h"
 
 namespace shardplan {
@@ -33,6 +34,7 @@ Writer::Tensor Writer::Weight(std::string_view name, const Output& type, bool tr
 }
 
 std::vector<Writer::Tensor> Writer::AddMany(Operator op) {
+  UnwindIfCancelled();
   v1::Node& node = *graph_.add_nodes();
   node.set_name(op.name.empty() ? module_ : absl::StrCat(module_, ".", op.name));
   node.set_op(op.op);

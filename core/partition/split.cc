@@ -84,10 +84,12 @@ void Split::FindWeights() {
 }
 
 const Split::Crossing& Split::CrossingOf(TensorId tensor) const {
+  UnwindIfCancelled();
   return *std::ranges::lower_bound(crossings_, tensor, {}, &Crossing::tensor);
 }
 
 Split::Load& Split::LoadOn(PartId part, DeviceId device) {
+  UnwindIfCancelled();
   const ProcessorId processor = problem_.processor_of[problem_.cluster.devices[device].type];
   const auto [entry, added] = loads_.try_emplace({part.value(), processor.value()});
   Load& load = entry->second;
