@@ -13,6 +13,7 @@ Split::Split(const Problem& problem, const Table<NodeId, PartId>& part_of, int p
   });
   valid_ = CheckStructure(part_of);
   if (!valid_) return;
+  loads_.reserve(part_count);
   FindCrossings(part_of);
   FindWeights();
   for (const auto& [a, b] : problem.colocated) {
