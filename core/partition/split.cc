@@ -14,6 +14,7 @@ Split::Split(const Problem& problem, const Table<NodeId, PartId>& part_of, int p
   });
   valid_ = CheckStructure(part_of);
   if (!valid_) return;
+  loads_.reserve(part_count);
   FindCrossings(part_of);
   FindWeights();
   for (const auto& [a, b] : problem.colocated) {
@@ -84,10 +85,12 @@ void Split::FindWeights() {
 }
 
 const Split::Crossing& Split::CrossingOf(TensorId tensor) const {
+  UnwindIfCancelled();
   return *std::ranges::lower_bound(crossings_, tensor, {}, &Crossing::tensor);
 }
 
 Split::Load& Split::LoadOn(PartId part, DeviceId device) {
+  UnwindIfCancelled();
   const ProcessorId processor = problem_.ProcessorOf(device);
   const auto [entry, added] = loads_.try_emplace({part.value(), processor.value()});
   Load& load = entry->second;
