@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -106,17 +107,77 @@ void ExpectAvailable(const google::protobuf::RepeatedField<int>& devices,
   for (const int device : inventory.unavailable_devices()) EXPECT_FALSE(distinct.contains(device));
 }
 
-void ExpectValidParts(const v1::PartitionRequest& request, const v1::PartitionResponse& plan) {
-  std::set<std::string_view> nodes;
+// By the node's name.
+using PartIndices = std::map<std::string_view, int>;
+
+void ExpectDataFlowsForward(const v1::Graph& graph, const PartIndices& parts) {
+  std::map<std::string_view, int> writers;
+  for (const v1::Node& node : graph.nodes()) {
+    for (const std::string& output : node.outputs()) writers[output] = parts.at(node.name());
+  }
+  for (const v1::Node& node : graph.nodes()) {
+    for (const std::string& input : node.inputs()) {
+      EXPECT_LE(writers[input], parts.at(node.name())) << input;
+    }
+  }
+}
+
+void ExpectConstraintsKept(const v1::PartitionRequest& request, const v1::PartitionResponse& plan,
+                           const PartIndices& parts) {
+  for (const v1::Part& fixed : request.fixed_parts()) {
+    for (const std::string& node : fixed.nodes()) {
+      EXPECT_EQ(parts.at(node), parts.at(fixed.nodes(0))) << node;
+      EXPECT_TRUE(fixed.devices().empty() ||
+                  std::ranges::equal(fixed.devices(), plan.parts(parts.at(node)).devices()));
+    }
+  }
+  if (request.has_fusion()) return;
+  std::map<std::string_view, int> devices_by_label;
+  for (const v1::Node& node : request.graph().nodes()) {
+    if (node.colocation().empty()) continue;
+    const int device = plan.parts(parts.at(node.name())).devices(0);
+    EXPECT_EQ(devices_by_label.emplace(node.colocation(), device).first->second, device);
+  }
+  if (request.has_fit() || request.has_latency()) return;
+  const v1::Throughput& goal = request.throughput();
+  EXPECT_TRUE(goal.parts() == 0 || goal.parts() == plan.parts_size());
+  std::map<int, int> tenants;
   for (const v1::Part& part : plan.parts()) {
-    for (const std::string& node : part.nodes()) EXPECT_TRUE(nodes.insert(node).second) << node;
+    for (const int device : part.devices()) {
+      EXPECT_LE(++tenants[device], std::max(1, goal.max_parts_per_device()));
+    }
+  }
+}
+
+void ExpectValidParts(const v1::PartitionRequest& request, const v1::PartitionResponse& plan) {
+  PartIndices parts;
+  for (int index = 0; index < plan.parts_size(); ++index) {
+    const v1::Part& part = plan.parts(index);
+    for (const std::string& node : part.nodes()) EXPECT_TRUE(parts.emplace(node, index).second);
     EXPECT_LE(part.memory().peak_bytes(), part.memory().capacity_bytes());
     EXPECT_EQ(part.devices().empty(), request.has_fusion());
     ExpectAvailable(part.devices(), request.inventory());
   }
-  for (const v1::Node& node : request.graph().nodes()) EXPECT_TRUE(nodes.contains(node.name()));
+  for (const v1::Node& node : request.graph().nodes()) ASSERT_TRUE(parts.contains(node.name()));
   for (const v1::Edge& edge : plan.edges()) EXPECT_LT(edge.from_part(), edge.to_part());
   EXPECT_LE(plan.lower_bound(), plan.objective());
+  ExpectDataFlowsForward(request.graph(), parts);
+  ExpectConstraintsKept(request, plan, parts);
+}
+
+void ExpectSameWithNodesReversed(v1::PartitionRequest request, const v1::PartitionResponse& plan,
+                                 const Cancellation& cancellation) {
+  if (!request.has_graph()) return;
+  std::ranges::reverse(*request.mutable_graph()->mutable_nodes());
+  for (v1::Graph& variant : *request.mutable_variants()) {
+    std::ranges::reverse(*variant.mutable_nodes());
+  }
+  const auto other = Answer(Partition, request, cancellation);
+  if (absl::IsCancelled(other.status())) return;
+  ASSERT_EQ(other.status(), absl::OkStatus());
+  EXPECT_EQ(other->provenance().fingerprint(), plan.provenance().fingerprint())
+      << plan.DebugString() << "became\n"
+      << other->DebugString();
 }
 
 void ExpectSameWhenSentBack(v1::PartitionRequest request, const v1::PartitionResponse& plan,
@@ -131,13 +192,30 @@ void ExpectSameWhenSentBack(v1::PartitionRequest request, const v1::PartitionRes
   EXPECT_EQ(scored->cut_bytes(), plan.cut_bytes());
 }
 
-// A plan without one device is a plan with it too, so it cannot beat a bound or a proof.
-void ExpectNoBetterWithFewerDevices(v1::PartitionRequest request,
-                                    const absl::StatusOr<v1::PartitionResponse>& plan,
-                                    const Cancellation& cancellation) {
-  const bool default_batches = !request.has_inference() && request.training().micro_batches() == 0;
-  if (request.has_fusion() || default_batches) return;
-  request.mutable_inventory()->add_unavailable_devices(plan.ok() ? plan->parts(0).devices(0) : 0);
+// Requests whose every plan is a plan of `request` too.
+std::vector<v1::PartitionRequest> Narrower(const v1::PartitionRequest& request, int used_device) {
+  std::vector<v1::PartitionRequest> narrower;
+  if (request.has_fusion()) return narrower;
+  // The default number of micro-batches follows the devices.
+  if (request.has_inference() || request.training().micro_batches() != 0) {
+    narrower.emplace_back(request).mutable_inventory()->add_unavailable_devices(used_device);
+  }
+  if (request.has_fit() || request.has_latency()) return narrower;
+  const v1::Throughput& goal = request.throughput();
+  if (goal.replication() != v1::Throughput::NONE) {
+    narrower.emplace_back(request).mutable_throughput()->set_replication(
+        goal.replication() == v1::Throughput::PER_PART ? v1::Throughput::WHOLE_PIPELINE
+                                                       : v1::Throughput::NONE);
+  }
+  if (goal.max_parts_per_device() > 1 && request.has_inference()) {
+    narrower.emplace_back(request).mutable_throughput()->set_max_parts_per_device(1);
+  }
+  return narrower;
+}
+
+// The plan for a narrower request cannot beat a bound or disprove a refusal.
+void ExpectUnbeaten(const absl::StatusOr<v1::PartitionResponse>& plan,
+                    const v1::PartitionRequest& request, const Cancellation& cancellation) {
   const auto rival = Answer(Partition, request, cancellation);
   if (!rival.ok()) return;
   ASSERT_EQ(plan.status(), absl::OkStatus()) << rival->DebugString();
@@ -183,6 +261,13 @@ void ExpectValidCandidates(const v1::AutoTuneRequest& request, const v1::AutoTun
     } else {
       EXPECT_TRUE(request.job().has_fixed() && tuned.candidates_size() == 1);
     }
+    const v1::Parallelism& degrees = candidate.parallelism();
+    EXPECT_EQ(candidate.mesh().devices_size(),
+              degrees.data() * degrees.tensor() * degrees.pipeline() * degrees.context());
+    v1::Parallelism kept = degrees;
+    if (!request.job().fixed().layers_per_stage().empty()) kept.clear_layers_per_stage();
+    kept.MergeFrom(request.job().fixed());
+    EXPECT_EQ(kept.DebugString(), degrees.DebugString());
     const v1::Candidate::Times& times = candidate.times();
     EXPECT_NEAR(times.compute_seconds() + times.recompute_seconds() +
                     times.communication_seconds() + times.bubble_seconds() +
@@ -246,9 +331,13 @@ bool CheckPartition(std::string_view bytes, const Cancellation& cancellation) {
   if (plan.ok()) {
     ExpectValidParts(request, *plan);
     ExpectSameWhenSentBack(request, *plan, cancellation);
+    ExpectSameWithNodesReversed(request, *plan, cancellation);
   }
   if (plan.ok() || absl::IsFailedPrecondition(plan.status())) {
-    ExpectNoBetterWithFewerDevices(request, plan, cancellation);
+    const int used_device = plan.ok() && !request.has_fusion() ? plan->parts(0).devices(0) : 0;
+    for (const v1::PartitionRequest& narrower : Narrower(request, used_device)) {
+      ExpectUnbeaten(plan, narrower, cancellation);
+    }
   }
   return plan.ok();
 }
