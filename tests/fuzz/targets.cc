@@ -52,14 +52,23 @@ std::vector<std::string> RandomPartitionRequests() {
            "fit { saturate: true } inference {}",
            "latency {} inference {}",
            "fusion { fusable_ops: 'x' } training {}",
+           "fusion { fusable_ops: 'x' } inference {}",
+           "fusion { fusable_ops: ['x', 'z'] max_nodes: 3 } inference {}",
        }) {
-    for (int round = 0; round < 6; ++round) {
+    for (int round = 0; round < 9; ++round) {
+      // Large graphs reach the searches that follow where an exhaustive one is too long.
+      const int scale = round < 6 ? 1 : 4;
       const RandomShape shape = {.training = absl::StrContains(goal, "training"),
                                  .several_hosts = round % 2 == 1,
                                  .replicas = round % 3 != 0,
                                  .extreme = round == 5,
-                                 .max_nodes = 4 + round};
+                                 .max_nodes = (4 + round) * scale};
       v1::PartitionRequest request = RandomRequest(shape, inputs.size());
+      for (v1::Host& host : *request.mutable_inventory()->mutable_hosts()) {
+        for (v1::Device& device : *host.mutable_devices()) {
+          device.set_memory_bytes(device.memory_bytes() * scale);
+        }
+      }
       request.MergeFrom(FromText<v1::PartitionRequest>(goal));
       inputs.push_back(request.SerializeAsString());
     }
