@@ -98,7 +98,8 @@ class Search {
   bool IsDear() const { return last_sweep_steps_ > kCheapSweepSteps; }
 
   bool Proves(const SweepResult& result) const {
-    return result.finished && (proving_ || !result.narrowed) && !states_.truncated();
+    return result.finished && !result.guessed && (proving_ || !result.narrowed) &&
+           !states_.truncated();
   }
 
   // The slowest part of a pipeline that beats the best so far takes no more than this.

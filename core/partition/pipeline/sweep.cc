@@ -46,7 +46,7 @@ class Sweeper {
         states_(states),
         budget_(budget),
         pads_(goal.may_guess && states.exact_parts() && cuts_.size() > kFewCuts) {
-    result_.narrowed = pads_;
+    result_.guessed = pads_;
     for (const SlotType& type : pricer.supply().slot_types) {
       reach_ = std::max(reach_, type.speed * goal.max_seconds);
     }

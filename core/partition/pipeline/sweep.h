@@ -41,7 +41,7 @@ struct SweepGoal {
   bool merge = false;
   // A part fits unless its totals show otherwise, with no replay. That too gives only a bound.
   bool hopeful = false;
-  // Ways may be dropped on a guess, which counts as narrowing.
+  // Ways may be dropped on a guess, whatever the width.
   bool may_guess = false;
 };
 
@@ -50,6 +50,7 @@ struct SweepResult {
   double objective = kInfinity;  // With `minimize`.
   std::vector<CutId> reached;    // In the form of `starts`. Under a lower limit, no other cut is.
   bool narrowed = false;         // The width dropped or merged some way.
+  bool guessed = false;          // With `may_guess`: a guess may have dropped some way.
   bool finished = false;         // The budget lasted.
 };
 
