@@ -3,7 +3,8 @@
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -fno-omit-frame-pointer")
 
 set(sanitizers -fsanitize=address,undefined,fuzzer-no-link)
-add_link_options(${sanitizers})
+# Unlike a link option, this reaches the projects that link the installed libraries.
+link_libraries(${sanitizers})
 add_compile_options(${sanitizers} -fno-sanitize-recover=all)
 # The fuzzers follow edges alone. Tracing comparisons and calls would slow the searches severalfold.
 add_compile_options(-fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)

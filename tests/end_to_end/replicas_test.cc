@@ -136,7 +136,9 @@ TEST(MemoryLimitTest, ASmallRequestForAHugePlanIsRefusedAndTheServerCarriesOn) {
   *request.mutable_target_mesh() = MeshOf({{"a", 900}}, 100);
   EXPECT_EQ(DetailsOf(planner.Redistribute(request, kNoTimeout).status()).reason,
             "MEMORY_LIMIT_EXCEEDED");
+#ifndef __SANITIZE_ADDRESS__  // It keeps freed memory.
   EXPECT_LT(server.PeakBytes(), 128 << 20);
+#endif
   request.add_for_devices(0);
   EXPECT_EQ(planner.Redistribute(request, kNoTimeout).status(), absl::OkStatus());
 }
