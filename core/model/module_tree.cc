@@ -55,7 +55,7 @@ ModuleId ModuleTree::Add(std::string_view path) {
 std::vector<ModuleId> ModuleTree::Match(std::string_view pattern) const {
   // A path names its own module even if it holds a `*`, so that a response's can be sent back.
   if (const auto found = by_path_.find(pattern); found != by_path_.end()) return {found->second};
-  if (pattern.find('*') == std::string_view::npos) return {};
+  if (!pattern.contains('*')) return {};
   std::vector<std::vector<std::string_view>> steps;
   for (const std::string_view step : absl::StrSplit(pattern, '.')) {
     steps.push_back(absl::StrSplit(step, '*'));

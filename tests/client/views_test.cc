@@ -135,8 +135,8 @@ TEST(TimelineTest, UnevenReplicasKeepThePaceThatTheirPlanStates) {
   Random random(5);
   for (int trial = 0; trial < 100; ++trial) {
     std::vector<int> replicas(random.Between(2, 5));
-    std::vector<double> seconds;
-    for (int& count : replicas) seconds.push_back(count = random.Between(1, 4));
+    for (int& count : replicas) count = random.Between(1, 4);
+    const std::vector<double> seconds(std::from_range, replicas);
     Request request = With(TrainingRequest(ChainGraph(seconds), OneHost(20), 120),
                            "throughput { replication: PER_PART }");
     for (int index = 0, device = 0; index < std::ssize(replicas); ++index) {

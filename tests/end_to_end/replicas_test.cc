@@ -72,9 +72,9 @@ TEST(ReplicasTest, NoCallFailsOrDiffersWhileEachRestartsAndOneIsKilled) {
   }
   const PlannerClient planner(target);
   const Questions questions;
-  std::vector<std::jthread> callers;
-  for (int i = 0; i < 4; ++i) {
-    callers.emplace_back([&](const std::stop_token& stop) {
+  std::vector<std::jthread> callers(4);
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([&](const std::stop_token& stop) {
       while (!stop.stop_requested()) questions.ExpectTheSameAnswers(planner);
     });
   }

@@ -116,8 +116,9 @@ TEST_F(TlsTest, TheCommandLineSpeaksMutualTls) {
   const ServerProcess server({Flag("cert", "old/server.pem"), Flag("key", "old/server.key"),
                               Flag("client_ca", "old/ca.pem")});
   const auto plan = [&](std::vector<std::string> words) {
-    words.insert(words.begin(), {SHARDPLAN_CLI, "partition", SHARDPLAN_EXAMPLES "/graph.json",
-                                 "--server", server.address(), "--max-attempts=1"});
+    const char* request = SHARDPLAN_EXAMPLES "/graph.json";
+    words.insert(words.begin(), {SHARDPLAN_CLI, "partition", request, "--server", server.address(),
+                                 "--max-attempts=1"});
     return Process(words).Wait();
   };
   const std::string ca = "--tls-ca=" + scratch_.Path("old/ca.pem");

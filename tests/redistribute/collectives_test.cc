@@ -151,7 +151,7 @@ TEST(CollectivesTest, EvenTransitionsTakeLessThanTwoTargetTiles) {
     const v1::RedistributeRequest request = MoveOne({256, 256, 256}, mesh, source, target);
     int64_t target_bytes = 2 << 24;
     for (const auto& [axis, size] : mesh) {
-      if (absl::StrJoin(target, "").find(axis) != std::string::npos) target_bytes /= size;
+      if (absl::StrJoin(target, "").contains(axis)) target_bytes /= size;
     }
     ASSERT_LT(Planned(ByCollectives(request)).cost().received_bytes(), 2 * target_bytes)
         << request.ShortDebugString();

@@ -55,8 +55,8 @@ class RegionGrower {
     };
     for (const UnitId pin : netlist_.pins[seed]) add(pin);
     std::vector<NetId> met = {seed};
-    for (size_t next = 0; next < region.units.size(); ++next) {
-      const UnitId unit = region.units[next];
+    for (size_t next = 0; next < region.units.size();) {  // They grow meanwhile.
+      const UnitId unit = region.units[next++];
       const auto nets = nets_of_[unit];
       for (const NetId net : nets.first(std::min(nets.size(), kMaxFan))) {
         if (!IsFree(net)) continue;

@@ -40,7 +40,8 @@ std::vector<UnitId> HeaviestPath(const UnitGraph& graph, const Table<UnitId, dou
       lengths[unit] = lengths[writer];
       previous[unit] = writer;
     }
-    if ((lengths[unit] += weights[unit]) >= lengths[last]) last = unit;
+    lengths[unit] += weights[unit];
+    if (lengths[unit] >= lengths[last]) last = unit;
   }
   std::vector<UnitId> path;
   for (; last.valid(); last = previous[last]) path.push_back(last);
@@ -122,7 +123,8 @@ int CountToHold(std::vector<double> capacities, double bytes) {
   std::ranges::sort(capacities, std::greater());
   double held = 0;
   for (size_t count = 0; count < capacities.size(); ++count) {
-    if ((held += capacities[count]) * (1 + kRounding) >= bytes) return static_cast<int>(count) + 1;
+    held += capacities[count];
+    if (held * (1 + kRounding) >= bytes) return static_cast<int>(count) + 1;
   }
   return kUnlimited / kMaxDeviceTypes;
 }

@@ -91,7 +91,8 @@ bool Itinerary::Adopt(std::vector<SiteId> stops) {
     for (int stop = 0; stop < std::ssize(stops_); ++stop) emit(stops_[stop], stop);
   });
   for (const UnitId unit : task_.graph.ids()) {
-    if ((stop_of_[unit] = FirstStop(unit)) < 0) return false;
+    stop_of_[unit] = FirstStop(unit);
+    if (stop_of_[unit] < 0) return false;
   }
   return true;
 }

@@ -34,7 +34,7 @@ std::optional<Assignment> OnOneSite(const Task& task, Budget& budget) {
   }
   std::ranges::sort(choices);
   for (const auto& [seconds, site] : choices) {
-    const Assignment assignment(task.graph.size(), site);
+    Assignment assignment(task.graph.size(), site);
     const std::optional<Score> score =
         task.judge.Offer(PlanOf(task, FormRuns(task, assignment)), budget);
     if (score && score->fits) return assignment;

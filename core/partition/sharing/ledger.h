@@ -57,7 +57,7 @@ class Ledger {
 
   Account& Open(SiteId site);
   void Book(UnitId unit, double sign);
-  void Book(NetId net, double sign);
+  void Book(NetId id, double sign);
   void Count(SiteId site, const Account& account, int sign);
 
   const Task& task_;

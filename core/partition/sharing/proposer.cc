@@ -41,10 +41,10 @@ std::span<const Move> Proposer::Propose() {
   const SiteId from = assignment_[seed];
   if (from == to) return {};
 
-  bool valid = false;
-  if (dice_.OneIn(16 + task_.graph.size() / 4)) {
-    valid = TakeSites(from, to, /*exchange=*/dice_.OneIn(2));
-  } else if ((valid = TakeCluster(seed, to)) && dice_.OneIn(2)) {
+  const bool whole_sites = dice_.OneIn(16 + task_.graph.size() / 4);
+  bool valid =
+      whole_sites ? TakeSites(from, to, /*exchange=*/dice_.OneIn(2)) : TakeCluster(seed, to);
+  if (!whole_sites && valid && dice_.OneIn(2)) {
     const UnitId back = AnyUnitOn(to);
     const SiteId next = dice_.OneIn(2) ? from : assignment_[AnyNeighbour(back)];
     if (assignment_[back] == to && next != to) valid = TakeCluster(back, next);
