@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
 #include "core/base/budget.h"
 #include "core/partition/per_part/line.h"
@@ -26,8 +27,9 @@ constexpr int64_t kFineSteps = 40'000'000;
 constexpr int64_t kCountingSteps = 7'500'000;
 // A search with no plan yet may take this many times its budget.
 constexpr int64_t kPatience = 8;
-// So may one that bounds, while the gap is wide.
+// While the gap is wide, searches that bound may also draw on a reserve.
 constexpr double kWideGap = 0.04;
+constexpr int64_t kReserveSteps = 750'000'000;
 constexpr int kWidth = 8;
 constexpr int kFewDevices = 16;  // Up to so many, a way is kept for each number taken.
 constexpr double kExact = 4 * kTolerance;
@@ -162,7 +164,11 @@ class Ladder {
     if (Meets(pool_floor_)) return;
     const bool bounds = resolution.bounds;
     const bool is_wide = bounds && line_bounds_ && best_.ToBeat() > (1 + kWideGap) * pool_floor_;
-    Budget budget(best_.split && !is_wide ? steps : kPatience * steps, cancellation_);
+    const int64_t own_steps = best_.split ? steps : kPatience * steps;
+    Budget budget(own_steps + (is_wide && best_.split ? reserve_steps_ : 0), cancellation_);
+    const absl::Cleanup draw = [&] {
+      reserve_steps_ -= std::clamp<int64_t>(budget.spent() - own_steps, 0, reserve_steps_);
+    };
     steps_after_first_plan_ = steps;
     const std::optional<Cuts> cuts =
         Cuts::List(problem_, measures_, std::move(resolution), expected_cuts + 2, budget);
@@ -231,6 +237,7 @@ class Ladder {
   const int width_;
   Budget counting_;
   int64_t steps_after_first_plan_ = 0;
+  int64_t reserve_steps_ = kReserveSteps;
   double pool_floor_;  // Under the plans that the pool offers.
   double even_floor_;  // Under those with even replicas.
   Solution best_;
