@@ -10,7 +10,9 @@
 #include <limits>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "core/base/errors.h"
 
 namespace shardplan::cli {
@@ -39,6 +41,10 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   if (error == Z_OK) return text;
   return absl::InvalidArgumentError(error == Z_ERRNO ? std::strerror(errno)
                                                      : "its gzip data is corrupt or cut short");
+}
+
+bool HasExtension(const std::string& path, std::string_view extension) {
+  return absl::StripSuffix(absl::AsciiStrToLower(path), ".gz").ends_with(extension);
 }
 
 absl::Status InFile(const std::string& path, const absl::Status& status) {

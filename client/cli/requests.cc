@@ -82,9 +82,18 @@ absl::StatusOr<client::OnnxOptions> ReadOnnxOptions(const Options& options) {
 }
 
 // A serialised model starts with the tag of its IR version, as no JSON does.
+constexpr std::string_view kBinaryExtension = ".binpb";
+
+// Another message may well decode too, but then leaves fields over.
+absl::Status ParseBinary(std::string_view bytes, google::protobuf::Message& request) {
+  if (request.ParseFromString(bytes) && request.GetReflection()->GetUnknownFields(request).empty())
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("is not an encoded ", request.GetTypeName()));
+}
+
 bool IsOnnx(const std::string& path, std::string_view contents) {
-  const std::string lower = absl::AsciiStrToLower(path);
-  return absl::StripSuffix(lower, ".gz").ends_with(".onnx") || contents.starts_with('\x08');
+  if (HasExtension(path, kBinaryExtension)) return false;
+  return HasExtension(path, ".onnx") || contents.starts_with('\x08');
 }
 
 absl::StatusOr<client::OnnxModel> ReadOnnx(std::string_view contents,
@@ -152,7 +161,9 @@ absl::StatusOr<bool> ReadInput(const Invocation& invocation, google::protobuf::M
     return true;
   }
   bool is_model = false;
-  ABSL_RETURN_IF_ERROR(InFile(path, ReadJsonFile(*contents, request, holder, is_model)));
+  ABSL_RETURN_IF_ERROR(InFile(path, HasExtension(path, kBinaryExtension)
+                                        ? ParseBinary(*contents, request)
+                                        : ReadJsonFile(*contents, request, holder, is_model)));
   ABSL_RETURN_IF_ERROR(OnlyFor("an ONNX model", {"dim"}, options));
   const bool adjusted = options.contains("sequence-length") || options.contains("dtype");
   if (!adjusted && !is_model) return false;
@@ -285,8 +296,11 @@ absl::Status ReadRequest(const Invocation& invocation, v1::AutoTuneRequest& requ
 
 absl::Status ReadRequest(const Invocation& invocation, v1::RedistributeRequest& request,
                          Assumptions& /*assumptions*/) {
-  return invocation.files.empty() ? ReadShortForm(invocation.request_options, request)
-                                  : ReadJson(invocation.files[0], request);
+  if (invocation.files.empty()) return ReadShortForm(invocation.request_options, request);
+  const std::string& path = invocation.files[0];
+  if (!HasExtension(path, kBinaryExtension)) return ReadJson(path, request);
+  const absl::StatusOr<std::string> bytes = ReadFile(path);
+  return InFile(path, bytes.ok() ? ParseBinary(*bytes, request) : bytes.status());
 }
 
 }  // namespace shardplan::cli

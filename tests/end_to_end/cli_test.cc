@@ -122,6 +122,23 @@ TEST(CliTest, PlansAConfigFromStandardInput) {
       HasSubstr("on 8 devices"));
 }
 
+TEST(CliTest, ABinaryRequestGivesThePlanOfItsJson) {
+  const ScratchFolder scratch;
+  const auto compare = [&](const char* command, auto request, const std::string& json) {
+    ASSERT_EQ(cli::ReadJson(json, request), absl::OkStatus());
+    const std::string binary = scratch.Write("request.binpb", request.SerializeAsString());
+    const Outcome outcome = Cli({command, binary, "--json"});
+    EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
+    EXPECT_EQ(outcome.out, Cli({command, json, "--json"}).out);
+  };
+  compare("autotune", v1::AutoTuneRequest(), SHARDPLAN_EXAMPLES "/autotune-dataloader.json");
+  compare("partition", v1::PartitionRequest(), SHARDPLAN_EXAMPLES "/graph.json");
+  EXPECT_THAT(Cli({"autotune", scratch.Path("request.binpb")}).err,
+              HasSubstr("is not an encoded shardplan.v1.AutoTuneRequest"));
+  compare("redistribute", v1::RedistributeRequest(),
+          SHARDPLAN_EXAMPLES "/redistribute-serving.json");
+}
+
 TEST(CliTest, PlansAndDrawsEveryGoalAndSchedule) {
   const ScratchFolder scratch;
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases = {

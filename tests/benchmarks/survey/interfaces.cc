@@ -13,6 +13,7 @@
 #include "core/planner.h"
 #include "server/gap.h"
 #include "tests/processes/process.h"
+#include "tests/processes/scratch_folder.h"
 #include "tests/processes/server_process.h"
 
 ABSL_FLAG(bool, library_only, false, "Leave the other interfaces out of the survey.");
@@ -46,6 +47,10 @@ struct Rpc {
   void TimeOtherInterfaces(benchmark::UserCounters& counters, const Request& request) const {
     const std::string json = *cli::ToJson(request);
     counters["cli_ms"] = 1e3 * MedianSeconds([&] { OutputOf({SHARDPLAN_CLI, name, "-"}, json); });
+    const ScratchFolder scratch;
+    const std::string file = scratch.Write("request.binpb", request.SerializeAsString());
+    counters["cli_binary_ms"] =
+        1e3 * MedianSeconds([&] { OutputOf({SHARDPLAN_CLI, name, file}, ""); });
 
     const ServerProcess server;
     const client::PlannerClient planner(server.address());
