@@ -12,19 +12,21 @@ namespace {
 
 constexpr int kMebibyte = 1 << 20;
 constexpr int kKeptBytes = 64 * kMebibyte;  // By each arena, between calls.
+constexpr int kArenasPerCore = 4;
 
 thread_local AllocationWatcher* watcher = nullptr;
 
 }  // namespace
 
-void TuneAllocator(int64_t memory_bytes) {
+void TuneAllocator(const Resources& resources) {
   // By default glibc maps and unmaps a search's arrays afresh for each call, which takes a quarter
   // of the time of a mid-sized one.
   mallopt(M_MMAP_THRESHOLD, kKeptBytes / 2);
   mallopt(M_TOP_PAD, kKeptBytes / 4);
   mallopt(M_TRIM_THRESHOLD, kKeptBytes);
-  // What the arenas keep must be a small share of the whole.
-  mallopt(M_ARENA_MAX, std::clamp<int64_t>(memory_bytes / kKeptBytes / 8, 1, 1024));
+  // What the arenas keep must be a small share of the whole, and not grow with gRPC's threads.
+  mallopt(M_ARENA_MAX, std::clamp<int64_t>(resources.memory_bytes / kKeptBytes / 8, 1,
+                                           kArenasPerCore * resources.cores));
 }
 
 // Freed memory stays with its thread's arena, so each thread's peak would add up.

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 
+#include "server/resources.h"
+
 namespace shardplan::server {
 
-// Call before any thread starts, with the memory that the process may use.
-void TuneAllocator(int64_t memory_bytes);
+// Call before any thread starts.
+void TuneAllocator(const Resources& resources);
 
 // Call after work that held `peak_bytes` has freed them.
 void ReturnFreedMemory(int64_t peak_bytes);

@@ -31,7 +31,7 @@ void Announce(const ServerOptions& bound) {
 }
 
 int Serve(const ServerOptions& options) {
-  TuneAllocator(options.resources.memory_bytes);
+  TuneAllocator(options.resources);
   std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
   // Blocked before any thread starts, so that only sigwait receives them.
   sigset_t stop_signals;

@@ -202,12 +202,16 @@ void Soak() {
     caller.Start(heavy[0], MustSucceed);
   }
   const auto [resident_before, used_before] = run(kCalls / 5);
+  const double threads_before = server.Metric("process_threads");
   const auto [resident, used] = run(kCalls);
+  const double new_threads = std::max(0.0, server.Metric("process_threads") - threads_before);
   tally.ReportCodes("calls");
   Report("resident memory before, MiB", resident_before);
   AtMost("resident memory after, over that", resident / resident_before, 1.1);
   Report("heap in use before, MiB", used_before);
-  AtMost("its growth, MiB", used - used_before, 1);
+  // glibc counts a thread's cache of freed blocks, up to a quarter of a MiB, as in use.
+  Report("threads that gRPC added", new_threads);
+  AtMost("its growth, MiB", used - used_before, 1 + new_threads / 4);
 }
 
 // The CPU time that the server spends on a call after it is cancelled, `into` seconds of CPU time
