@@ -21,7 +21,7 @@
 #include "tests/testing/moves.h"
 
 ABSL_FLAG(std::string, redistribute_cases, "",
-          "Cases with other planners' results, one JSON object a line; see docs/redistribute.md.");
+          "Cases with other planners' results, one JSON object a line; see docs/benchmarks.md.");
 
 namespace shardplan {
 namespace {
