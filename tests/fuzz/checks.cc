@@ -308,12 +308,13 @@ void ExpectValidInputPlans(const v1::AutoTuneRequest& request, const v1::AutoTun
   }
 }
 
-// Gives a size to each dimension that the importer asks for, as a user would.
+// Gives a size to each dimension that the importer asks for, as a user would. A loop may ask for
+// one in each of its iterations, so patience runs out.
 absl::StatusOr<client::OnnxModel> Import(std::string_view bytes, client::OnnxOptions& options) {
-  while (true) {
+  for (int tries_left = 8;; --tries_left) {
     absl::StatusOr<client::OnnxModel> model = client::ImportOnnx(bytes, options);
     ErrorDetails details = DetailsOf(model.status());
-    if (details.reason != client::kUnboundDimension) return model;
+    if (details.reason != client::kUnboundDimension || tries_left == 0) return model;
     const size_t known = options.dimensions.size();
     const std::string example = details.metadata["example"] + ",";
     for (const std::string_view name : absl::StrSplit(example, "=N,", absl::SkipEmpty())) {
