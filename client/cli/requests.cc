@@ -81,7 +81,6 @@ absl::StatusOr<client::OnnxOptions> ReadOnnxOptions(const Options& options) {
   return onnx;
 }
 
-// A serialised model starts with the tag of its IR version, as no JSON does.
 constexpr std::string_view kBinaryExtension = ".binpb";
 
 // Another message may well decode too, but then leaves fields over.
@@ -91,6 +90,7 @@ absl::Status ParseBinary(std::string_view bytes, google::protobuf::Message& requ
   return absl::InvalidArgumentError(absl::StrCat("is not an encoded ", request.GetTypeName()));
 }
 
+// A serialised model starts with the tag of its IR version, as no JSON does.
 bool IsOnnx(const std::string& path, std::string_view contents) {
   if (HasExtension(path, kBinaryExtension)) return false;
   return HasExtension(path, ".onnx") || contents.starts_with('\x08');

@@ -14,6 +14,7 @@
 #include "client/cli/plan_summary.h"
 #include "client/cli/views/html.h"
 #include "client/cli/views/timeline.h"
+#include "core/base/sort_unique.h"
 #include "core/base/units.h"
 
 namespace shardplan::cli {
@@ -199,8 +200,7 @@ int NumberOn(const Slice& slice) { return slice.micro_batch >= 0 ? slice.micro_b
 
 Html DrawLane(const Lane& lane, double seconds, std::vector<int>& parts) {
   for (const Slice& slice : lane.slices) parts.push_back(slice.part);
-  std::ranges::sort(parts);
-  parts.erase(std::unique(parts.begin(), parts.end()), parts.end());
+  SortUnique(parts);
   // Room for the longest label, so that passes of one length are all labelled or none.
   int last = 0;
   for (const Slice& slice : lane.slices) last = std::max(last, NumberOn(slice));

@@ -211,7 +211,7 @@ void Soak() {
   Report("heap in use before, MiB", used_before);
   // glibc counts a thread's cache of freed blocks, up to a quarter of a MiB, as in use.
   Report("threads that gRPC added", new_threads);
-  AtMost("its growth, MiB", used - used_before, 1 + new_threads / 4);
+  AtMost("growth of the heap in use, MiB", used - used_before, 1 + new_threads / 4);
 }
 
 // The CPU time that the server spends on a call after it is cancelled, `into` seconds of CPU time

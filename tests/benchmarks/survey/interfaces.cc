@@ -22,6 +22,21 @@ ABSL_FLAG(std::string, python, "", "An interpreter that has the shardplan packag
 namespace shardplan {
 namespace {
 
+// Of at least one call, and of more while they are quick.
+double MedianSeconds(const std::function<void()>& call) {
+  constexpr double kEnoughSeconds = 0.25;
+  constexpr size_t kEnoughCalls = 21;
+  std::vector<double> times;
+  for (double total = 0; total < kEnoughSeconds && times.size() < kEnoughCalls;) {
+    const auto start = std::chrono::steady_clock::now();
+    call();
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    total += times.emplace_back(time.count());
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
 std::string OutputOf(std::vector<std::string> command, std::string_view input) {
   Outcome outcome = Process(std::move(command), input).Wait();
   CHECK_EQ(outcome.exit_code, 0) << outcome.err;
@@ -87,20 +102,6 @@ void Survey(const std::string& name, std::function<v1::RedistributeRequest()> ma
 
 void Survey(const std::string& name, std::function<v1::AutoTuneRequest()> make) {
   Rpc{"autotune", AutoTune, &client::PlannerClient::AutoTune}.Register(name, std::move(make));
-}
-
-double MedianSeconds(const std::function<void()>& call) {
-  constexpr double kEnoughSeconds = 0.25;
-  constexpr size_t kEnoughCalls = 21;
-  std::vector<double> times;
-  for (double total = 0; total < kEnoughSeconds && times.size() < kEnoughCalls;) {
-    const auto start = std::chrono::steady_clock::now();
-    call();
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    total += times.emplace_back(time.count());
-  }
-  std::ranges::sort(times);
-  return times[times.size() / 2];
 }
 
 }  // namespace shardplan

@@ -17,7 +17,4 @@ void Survey(const std::string& name, std::function<v1::PartitionRequest()> make)
 void Survey(const std::string& name, std::function<v1::RedistributeRequest()> make);
 void Survey(const std::string& name, std::function<v1::AutoTuneRequest()> make);
 
-// Of at least one call, and of more while they are quick.
-double MedianSeconds(const std::function<void()>& call);
-
 }  // namespace shardplan

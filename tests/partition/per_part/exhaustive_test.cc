@@ -170,24 +170,24 @@ Counts CheckSoundness(const RandomShape& shape, bool alike, int cases,
   return counts;
 }
 
-TEST(PerPartExhaustiveTest, LikeDevicesOnOneHostAreProvenOptimal) {
+void ExpectProofsOnLikeDevices(RandomShape shape, int cases) {
+  shape.replicas = true;
   for (const bool training : {false, true}) {
-    const Counts counts = CheckSoundness(
-        {.training = training, .replicas = true, .max_nodes = 5, .max_devices = 5}, true, 500);
+    shape.training = training;
+    const Counts counts = CheckSoundness(shape, true, cases);
     EXPECT_EQ(counts.optimal, counts.feasible);
     EXPECT_EQ(counts.proven, counts.feasible);
     EXPECT_EQ(counts.unproven_refusals, 0);
   }
 }
 
+TEST(PerPartExhaustiveTest, LikeDevicesOnOneHostAreProvenOptimal) {
+  ExpectProofsOnLikeDevices({.max_nodes = 5, .max_devices = 5}, 500);
+}
+
 // With so many, replicas and their micro-batches round in many ways.
 TEST(PerPartExhaustiveTest, ManyLikeDevicesAreProvenOptimal) {
-  for (const bool training : {false, true}) {
-    const Counts counts = CheckSoundness(
-        {.training = training, .replicas = true, .max_nodes = 4, .max_devices = 11}, true, 100);
-    EXPECT_EQ(counts.optimal, counts.feasible);
-    EXPECT_EQ(counts.proven, counts.feasible);
-  }
+  ExpectProofsOnLikeDevices({.max_nodes = 4, .max_devices = 11}, 100);
 }
 
 TEST(PerPartExhaustiveTest, MixedDevicesOnOneHostAreOptimal) {
